@@ -1,0 +1,330 @@
+"""Prints the kernel IR as LLVM assembly.
+
+A kernel becomes `void kernel(i64* table, i32* places, i64 task, i8* scratch)`. Parameter `n` is the word
+`table[places[n]]`, so that one table serves every launch of a plan.
+"""
+
+from __future__ import annotations
+
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from brazier._core import dtypes
+from brazier._core.dtypes import DType, Number
+from brazier._core.errors import KernelError
+from brazier._core.sizes import round_up
+from brazier._lang.ir import Block, Function, Instruction, Register, Type
+
+SYMBOL = "kernel"
+_FLOATS = {dtypes.float16: "half", dtypes.float32: "float", dtypes.float64: "double"}
+_INTRINSICS = {name: name for name in ("sqrt", "fabs", "floor", "ceil", "trunc", "roundeven", "copysign")}
+_INTRINSICS["fma"] = "fmuladd"
+# For each op: the instruction for floats, for signed integers and for unsigned ones.
+_ARITHMETIC = {
+    "add": ("fadd contract", "add", "add"),
+    "sub": ("fsub contract", "sub", "sub"),
+    "mul": ("fmul contract", "mul", "mul"),
+    "div": ("fdiv", "sdiv", "udiv"),
+    "rem": ("frem", "srem", "urem"),
+    "and": ("", "and", "and"),
+    "or": ("", "or", "or"),
+    "xor": ("", "xor", "xor"),
+    "shl": ("", "shl", "shl"),
+    "shr": ("", "ashr", "lshr"),
+    "lt": ("fcmp olt", "icmp slt", "icmp ult"),
+    "le": ("fcmp ole", "icmp sle", "icmp ule"),
+    "eq": ("fcmp oeq", "icmp eq", "icmp eq"),
+    "ne": ("fcmp une", "icmp ne", "icmp ne"),
+}
+
+
+class Assembly(NamedTuple):
+    text: str
+    #: How much scratch memory each thread must bring.
+    scratch_bytes: int
+
+
+class _Operand(NamedTuple):
+    type: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+def print_llvm(function: Function) -> Assembly:
+    """The module that holds one kernel."""
+    return _Printer().module(function)
+
+
+def _vector(element: str, lanes: int) -> str:
+    return element if lanes == 1 else f"<{lanes} x {element}>"
+
+
+def _stored(dtype: DType) -> str:
+    return _FLOATS.get(dtype, f"i{dtype.bits}")  # bfloat16 is kept as its bits.
+
+
+def _name(type: Type) -> str:
+    return "ptr" if type.space else _vector("i1" if type.dtype is dtypes.bool_ else _stored(type.dtype), type.lanes)
+
+
+def _suffix(dtype: DType, lanes: int) -> str:
+    element = f"{'f' if dtype in _FLOATS else 'i'}{dtype.bits}"
+    return element if lanes == 1 else f"v{lanes}{element}"
+
+
+def _literal(number: Number, type: Type) -> _Operand:
+    if type.dtype.is_floating_point:
+        with np.errstate(over="ignore"):
+            text = "0x" + struct.pack(">d", float(type.dtype.numpy.type(number))).hex()
+    else:
+        text = str(int(number))
+    return _Operand(_name(type), text if type.lanes == 1 else f"splat ({_name(Type(type.dtype))} {text})")
+
+
+def _column(dtype: DType) -> int:
+    return 0 if dtype.is_floating_point else 1 if dtype.is_signed else 2
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self.entry: list[str] = []
+        self.lines: list[str] = []
+        self.declarations: dict[str, str] = {}
+        self.operands: dict[int, _Operand] = {}
+        self.loop_exits: list[str] = []
+        self.scratch_bytes = 0
+        self.count = 0
+
+    def module(self, function: Function) -> Assembly:
+        self.block(function.body)
+        head = f"define void @{SYMBOL}(ptr noalias %table, ptr noalias %places, i64 %task, ptr %scratch) #0 {{"
+        attributes = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }'
+        lines = [head, *self.entry, *self.lines, "  ret void", "}", *self.declarations.values(), attributes]
+        return Assembly("\n".join(lines), self.scratch_bytes)
+
+    def block(self, block: Block) -> None:
+        for instruction in block:
+            op, result = instruction.op, instruction.result
+            args = [self.operands[arg.number] for arg in instruction.args]
+            if op in _ARITHMETIC:
+                operand = self.arithmetic(op, instruction.args[0], _name(result.type), *args)
+            elif printer := getattr(self, f"print_{op}", None):
+                operand = printer(instruction, *args)
+            else:
+                raise KernelError(f"The cpu device has no `{op}` instruction.")
+            if result is not None:
+                self.operands[result.number] = operand
+
+    def fresh(self, prefix: str) -> str:
+        self.count += 1
+        return f"{prefix}{self.count}"
+
+    def emit(self, type: str, text: str, lines: list[str] | None = None) -> _Operand:
+        name = self.fresh("%v")
+        (self.lines if lines is None else lines).append(f"  {name} = {text}")
+        return _Operand(type, name)
+
+    def call(self, type: str, name: str, *args: _Operand) -> _Operand:
+        self.declarations[name] = f"declare {type} @{name}({', '.join(arg.type.split(' align')[0] for arg in args)})"
+        text = f"call {type} @{name}({', '.join(map(str, args))})"
+        if type != "void":
+            return self.emit(type, text)
+        self.lines.append(f"  {text}")
+        return _Operand(type, "")
+
+    def convert(self, how: str, x: _Operand, type: str) -> _Operand:
+        return x if x.type == type else self.emit(type, f"{how} {x} to {type}")
+
+    # Arithmetic
+
+    def arithmetic(self, op: str, first: Register, type: str, a: _Operand, b: _Operand) -> _Operand:
+        return self.emit(type, f"{_ARITHMETIC[op][_column(first.type.dtype)]} {a}, {b.name}")
+
+    def print_const(self, i: Instruction) -> _Operand:
+        return _literal(i.attr, i.result.type)
+
+    def print_neg(self, i: Instruction, x: _Operand) -> _Operand:
+        floating = i.result.type.dtype.is_floating_point
+        return self.emit(x.type, f"fneg {x}" if floating else f"sub {x.type} zeroinitializer, {x.name}")
+
+    def print_min(self, i: Instruction, a: _Operand, b: _Operand) -> _Operand:
+        return self.print_select(i, self.arithmetic("lt", i.result, _vector("i1", i.result.type.lanes), a, b), a, b)
+
+    def print_max(self, i: Instruction, a: _Operand, b: _Operand) -> _Operand:
+        return self.print_select(i, self.arithmetic("lt", i.result, _vector("i1", i.result.type.lanes), b, a), a, b)
+
+    def print_select(self, _: Instruction, condition: _Operand, a: _Operand, b: _Operand) -> _Operand:
+        return self.emit(a.type, f"select {condition}, {a}, {b}")
+
+    def print_math(self, i: Instruction, *args: _Operand) -> _Operand:
+        dtype, lanes, _ = i.result.type
+        if i.attr in _INTRINSICS:
+            return self.call(args[0].type, f"llvm.{_INTRINSICS[i.attr]}.{_suffix(dtype, lanes)}", *args)
+        name, element = i.attr + "f" * (dtype is dtypes.float32), _stored(dtype)
+        if lanes == 1:
+            return self.call(element, name, *args)
+        by_lane = [[self.emit(element, f"extractelement {x}, i32 {lane}") for x in args] for lane in range(lanes)]
+        return self.print_pack(i, *[self.call(element, name, *scalars) for scalars in by_lane])
+
+    def print_bitcast(self, i: Instruction, x: _Operand) -> _Operand:
+        return self.convert("bitcast", x, _name(i.result.type))
+
+    def print_cast(self, i: Instruction, x: _Operand) -> _Operand:
+        source, (target, lanes, _), type = i.args[0].type.dtype, i.result.type, _name(i.result.type)
+        words = Type(dtypes.int32, lanes)
+        if source is dtypes.bfloat16:
+            bits = self.emit(_name(words), f"shl {self.convert('zext', x, _name(words))}, {_literal(16, words).name}")
+            return self.convert("bitcast", bits, type)
+        if target is dtypes.bfloat16:
+            return self.convert("trunc", self.round_to_bfloat16(x, words), type)
+        if source.is_floating_point and target.is_floating_point:
+            return self.convert("fpext" if target.bits > source.bits else "fptrunc", x, type)
+        if source.is_floating_point:
+            # Out of range, LLVM's result is poison. `freeze` makes it some number, as in C.
+            through = Type(dtypes.int32 if target.bits < 32 or target is dtypes.int32 else dtypes.int64, lanes)
+            whole = self.convert("fptoui" if target is dtypes.uint64 else "fptosi", x, _name(through))
+            return self.convert("trunc", self.emit(whole.type, f"freeze {whole}"), type)
+        if target.is_floating_point:
+            return self.convert("sitofp" if source.is_signed else "uitofp", x, type)
+        return self.convert("trunc" if target.bits < source.bits else "sext" if source.is_signed else "zext", x, type)
+
+    def round_to_bfloat16(self, x: _Operand, words: Type) -> _Operand:
+        """To nearest even, by integer ops: LLVM would call a function that the process may lack."""
+
+        def step(op: str, a: _Operand, b: _Operand | int) -> _Operand:
+            return self.emit(a.type, f"{op} {a}, {(_literal(b, words) if isinstance(b, int) else b).name}")
+
+        bits = self.convert("bitcast", x, _name(words))
+        rounded = step("lshr", step("add", step("add", bits, 0x7FFF), step("and", step("lshr", bits, 16), 1)), 16)
+        is_nan = self.emit(_vector("i1", words.lanes), f"fcmp uno {x}, {x.name}")
+        return self.emit(bits.type, f"select {is_nan}, {_literal(0x7FC0, words)}, {rounded}")
+
+    # Vectors
+
+    def print_splat(self, i: Instruction, x: _Operand) -> _Operand:
+        first = self.print_pack(i, x)
+        lanes = f"<{i.result.type.lanes} x i32> zeroinitializer"
+        return self.emit(first.type, f"shufflevector {first}, {first.type} poison, {lanes}")
+
+    def print_ramp(self, i: Instruction) -> _Operand:
+        dtype, lanes, _ = i.result.type
+        return _Operand(_name(i.result.type), f"<{', '.join(str(_literal(n, Type(dtype))) for n in range(lanes))}>")
+
+    def print_extract(self, i: Instruction, x: _Operand) -> _Operand:
+        return self.emit(_name(i.result.type), f"extractelement {x}, i32 {i.attr}")
+
+    def print_pack(self, i: Instruction, *scalars: _Operand) -> _Operand:
+        vector = _Operand(_name(i.result.type), "poison")
+        for lane, scalar in enumerate(scalars):
+            vector = self.emit(vector.type, f"insertelement {vector}, {scalar}, i32 {lane}")
+        return vector
+
+    def print_shuffle(self, i: Instruction, a: _Operand, b: _Operand) -> _Operand:
+        lanes = f"<{len(i.attr)} x i32> <{', '.join(f'i32 {lane}' for lane in i.attr)}>"
+        return self.emit(_name(i.result.type), f"shufflevector {a}, {b}, {lanes}")
+
+    # Memory
+
+    def print_param(self, i: Instruction) -> _Operand:
+        place = self.emit("ptr", f"getelementptr i32, ptr %places, i64 {i.attr}", self.entry)
+        place = self.emit("i32", f"load i32, {place}", self.entry)
+        word = self.emit("ptr", f"getelementptr i64, ptr %table, {place}", self.entry)
+        type = _name(i.result.type)
+        if type in ("ptr", "double", "i64"):
+            return self.emit(type, f"load {type}, {word}", self.entry)
+        if i.result.type.dtype.is_floating_point:
+            return self.convert("fptrunc", self.emit("double", f"load double, {word}", self.entry), type)
+        return self.convert("trunc", self.emit("i64", f"load i64, {word}", self.entry), type)
+
+    def print_special(self, i: Instruction) -> _Operand:
+        if i.attr != "task":
+            raise KernelError(f"The cpu device has no `{i.attr}` index.")
+        return _Operand("i64", "%task")
+
+    def print_allocate(self, i: Instruction) -> _Operand:
+        dtype, _, space = i.result.type
+        if space == "local":
+            return self.emit("ptr", f"alloca [{i.attr} x {_stored(dtype)}], align 64", self.entry)
+        start, self.scratch_bytes = self.scratch_bytes, self.scratch_bytes + round_up(i.attr * dtype.itemsize, 64)
+        return self.emit("ptr", f"getelementptr i8, ptr %scratch, i64 {start}", self.entry)
+
+    def print_offset(self, i: Instruction, pointer: _Operand, index: _Operand) -> _Operand:
+        type = _vector("ptr", i.args[1].type.lanes)
+        return self.emit(type, f"getelementptr {_stored(i.args[0].type.dtype)}, {pointer}, {index}")
+
+    def print_prefetch(self, i: Instruction, pointer: _Operand, index: _Operand) -> None:
+        for_reading_into_l2 = [_Operand("i32", flag) for flag in "021"]
+        self.call("void", "llvm.prefetch.p0", self.print_offset(i, pointer, index), *for_reading_into_l2)
+
+    def masked_access(self, i: Instruction, lanes: int, address: _Operand, mask: _Operand | None) -> Any:
+        """The type suffix, address and mask of a masked intrinsic. A scalar travels as a vector of one."""
+        dtype = i.args[0].type.dtype
+        if mask is None:
+            mask = _literal(True, Type(dtypes.bool_, lanes))
+        suffix = f"v{lanes}{_suffix(dtype, 1)}.{'p0' if address.type == 'ptr' else f'v{lanes}p0'}"
+        aligned = _Operand(f"{address.type} align {dtype.itemsize}", address.name)
+        return suffix, aligned, self.convert("bitcast", mask, f"<{lanes} x i1>")
+
+    def print_load(self, i: Instruction, pointer: _Operand, index: _Operand, mask: _Operand | None = None) -> _Operand:
+        dtype, lanes, _ = i.result.type
+        address, type = self.print_offset(i, pointer, index), _vector(_stored(dtype), lanes)
+        if mask is None and address.type == "ptr":
+            value = self.emit(type, f"load {type}, {address}, align {dtype.itemsize}")
+        else:
+            name, wide = "load" if address.type == "ptr" else "gather", f"<{lanes} x {_stored(dtype)}>"
+            suffix, *args = self.masked_access(i, lanes, address, mask)
+            value = self.call(wide, f"llvm.masked.{name}.{suffix}", *args, _Operand(wide, "zeroinitializer"))
+            value = self.convert("bitcast", value, type)
+        if dtype is dtypes.bool_:
+            return self.emit(_name(i.result.type), f"icmp ne {value}, zeroinitializer")
+        return value
+
+    def print_store(
+        self, i: Instruction, pointer: _Operand, index: _Operand, value: _Operand, mask: _Operand | None = None
+    ) -> None:
+        dtype, lanes, _ = i.args[2].type
+        address, value = self.print_offset(i, pointer, index), self.convert("zext", value, _vector(_stored(dtype), lanes))
+        if mask is None and address.type == "ptr":
+            self.lines.append(f"  store {value}, {address}, align {dtype.itemsize}")
+            return
+        suffix, *args = self.masked_access(i, lanes, address, mask)
+        value = self.convert("bitcast", value, f"<{lanes} x {_stored(dtype)}>")
+        self.call("void", f"llvm.masked.{'store' if address.type == 'ptr' else 'scatter'}.{suffix}", value, *args)
+
+    # Variables and control flow
+
+    def print_variable(self, i: Instruction) -> _Operand:
+        return self.emit("ptr", f"alloca {_name(i.result.type)}", self.entry)
+
+    def print_get(self, i: Instruction, variable: _Operand) -> _Operand:
+        return self.emit(_name(i.result.type), f"load {_name(i.result.type)}, {variable}")
+
+    def print_set(self, _: Instruction, variable: _Operand, value: _Operand) -> None:
+        self.lines.append(f"  store {value}, {variable}")
+
+    def print_if(self, i: Instruction, condition: _Operand) -> None:
+        yes, no, after = self.fresh("then"), self.fresh("else"), self.fresh("after")
+        self.lines.append(f"  br {condition}, label %{yes}, label %{no}")
+        for label, block in zip((yes, no), i.blocks, strict=True):
+            self.lines.append(f"{label}:")
+            self.block(block)
+            self.lines.append(f"  br label %{after}")
+        self.lines.append(f"{after}:")
+
+    def print_loop(self, i: Instruction) -> None:
+        top, after = self.fresh("loop"), self.fresh("after")
+        self.lines += [f"  br label %{top}", f"{top}:"]
+        self.loop_exits.append(after)
+        self.block(i.blocks[0])
+        self.loop_exits.pop()
+        self.lines += [f"  br label %{top}", f"{after}:"]
+
+    def print_break(self, _: Instruction) -> None:
+        self.lines += [f"  br label %{self.loop_exits[-1]}", f"{self.fresh('unreached')}:"]
+
+    def print_return(self, _: Instruction) -> None:
+        self.lines += ["  ret void", f"{self.fresh('unreached')}:"]

@@ -1,0 +1,1 @@
+"""The vocabulary that every layer shares: dtypes, devices, shapes, errors, settings and counters."""

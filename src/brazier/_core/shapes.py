@@ -1,0 +1,110 @@
+"""Arithmetic on shapes and strides. Everything here also works on `Varying` sizes."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from brazier._core.errors import ShapeError
+from brazier._core.sizes import Extent, exact_quotient
+
+Shape = tuple[Extent, ...]
+#: Dimensions from outermost to innermost in memory.
+Order = tuple[int, ...]
+
+
+class Size(tuple[Any, ...]):
+    """A tensor's shape. Among an op's attributes, it marks the integers that may change without a new plan."""
+
+    __slots__ = ()
+
+    def numel(self) -> int:
+        """The number of elements in a tensor of this shape."""
+        return math.prod(self)
+
+    def __repr__(self) -> str:
+        return f"brazier.Size({list(self)})"
+
+
+def numel(shape: Iterable[Extent]) -> Extent:
+    """The product of the sizes."""
+    return math.prod(shape)
+
+
+def wrap_dim(op: str, dim: int, rank: int) -> int:
+    """A dimension counted from the front. A tensor of rank 0 answers to 0 and -1, as in PyTorch."""
+    dim, limit = operator.index(dim), max(rank, 1)
+    if not -limit <= dim < limit:
+        raise IndexError(f"{op}: dimension {dim} is out of range. Use one from {-limit} to {limit - 1}.")
+    return dim % limit
+
+
+def wrap_dims(op: str, dims: int | Sequence[int] | None, rank: int) -> tuple[int, ...]:
+    """Distinct dimensions in ascending order. None, or none at all, means every one."""
+    if dims is None:
+        return tuple(range(rank))
+    listed = [wrap_dim(op, dim, rank) for dim in (dims if isinstance(dims, Sequence) else (dims,))]
+    if len(set(listed)) != len(listed):
+        raise ShapeError(f"{op}: {dims} names a dimension twice.")
+    return tuple(sorted(listed)) if listed and rank else tuple(range(rank))
+
+
+def broadcast_shapes(op: str, *shapes: Shape) -> Shape:
+    """The shape that all of `shapes` stretch to."""
+    result = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for dim, size in enumerate(shape, len(result) - len(shape)):
+            if result[dim] == 1:
+                result[dim] = size
+            elif size != 1 and size != result[dim]:
+                listed = " and ".join(str(tuple(each)) for each in shapes)
+                raise ShapeError(
+                    f"{op}: cannot broadcast {listed}: dimension {dim - len(result)} has sizes {result[dim]} and "
+                    f"{size}. Make them equal, or make one of them 1 with `unsqueeze` or `reshape`."
+                )
+    return tuple(result)
+
+
+def with_size(shape: Shape, dim: int, size: Extent) -> Shape:
+    """`shape` with one size replaced."""
+    return (*shape[:dim], size, *shape[dim + 1 :])
+
+
+def inverse_permutation(order: Sequence[int]) -> Order:
+    """The permutation that undoes `order`."""
+    return tuple(sorted(range(len(order)), key=order.__getitem__))
+
+
+def dense_strides(shape: Shape, order: Order | None = None) -> Shape:
+    """The strides of elements packed without gaps, row-major unless `order` says otherwise."""
+    strides: list[Extent] = [0] * len(shape)
+    step = 1
+    for dim in reversed(range(len(shape)) if order is None else order):
+        strides[dim] = step
+        step = step * (1 if shape[dim] == 0 else shape[dim])
+    return tuple(strides)
+
+
+def reshaped_strides(shape: Shape, strides: Shape, target: Shape) -> Shape | None:
+    """The strides that show the same memory in the shape `target`, or None if none do."""
+    if 0 in shape:
+        return dense_strides(target)
+    runs: list[tuple[Extent, Extent]] = []  # Evenly spaced stretches as (size, stride), outermost first.
+    for size, stride in zip(shape, strides, strict=True):
+        if size != 1:
+            merges = runs and runs[-1][1] == size * stride
+            runs.append((runs.pop()[0] * size if merges else size, stride))
+    result: list[Extent] = []
+    left, step = 1, 1
+    for size in reversed(target):
+        if left == 1 and size != 1:
+            if not runs:
+                return None
+            left, step = runs.pop()
+        result.append(step)
+        left, step = exact_quotient(left, size), step * size
+        if left is None:
+            return None
+    return tuple(reversed(result))

@@ -1,0 +1,65 @@
+"""Cross entropy as one op, so that no log-probabilities are stored."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from brazier._core.errors import ShapeError
+from brazier._core.shapes import with_size
+from brazier._ops.arithmetic import eq, ne
+from brazier._ops.creation import counting_dtype, positions
+from brazier._ops.elementwise import Gradients, cast, where, widen
+from brazier._ops.indexing import take_along
+from brazier._ops.op import Call, Op, Operand, Result
+from brazier._ops.promotion import require_floating, require_index
+from brazier._ops.reductions import AMAX, sum_over
+from brazier._ops.transcendental import exp, log
+from brazier._ops.views import reshape
+
+
+class CrossEntropy(Op):
+    """`cross_entropy(logits, target)` for class indices. The classes lie along dimension 1."""
+
+    saves = ((0, 1),)
+
+    def infer(self, logits: Any, target: Any, ignored: int, reduction: str) -> Result:
+        require_floating(self.name, logits)
+        require_index(self.name, target)
+        expected = (logits.shape[0], *logits.shape[2:])
+        if tuple(target.shape) != expected:
+            raise ShapeError(
+                f"cross_entropy: the input is {tuple(logits.shape)}, so the target must be {expected}, not "
+                f"{tuple(target.shape)}. The classes go in dimension 1: flatten or transpose the input to put them there."
+            )
+        return expected if reduction == "none" else (), logits.dtype
+
+    def _parts(self, logits: Operand, target: Operand, ignored: int) -> tuple[Any, Any, Any, Any]:
+        """Each row's peak and the log of its sum below the peak, the classes, and which of them count."""
+        peak = AMAX(widen(logits), attrs=((1,), True))
+        classes = reshape(target, with_size(logits.shape, 1, 1))
+        return peak, log(sum_over(exp(widen(logits) - peak), (1,))), classes, ne(classes, ignored)
+
+    def decompose(self, logits: Operand, target: Operand, ignored: int, reduction: str) -> Any:
+        peak, spread, classes, counts = self._parts(logits, target, ignored)
+        chosen = widen(take_along(logits, where(counts, classes, 0), 1, self.name))
+        losses, every = where(counts, spread - (chosen - peak), 0), tuple(range(len(logits.shape)))
+        if reduction == "none":
+            return cast(reshape(losses, target.shape), logits.dtype)
+        result = sum_over(losses, every, keepdim=False)
+        if reduction == "mean":
+            result = result / sum_over(cast(counts, result.dtype), every, keepdim=False)
+        return cast(result, logits.dtype)
+
+    def gradient(self, call: Call, grad: Operand, ignored: int, reduction: str) -> Gradients:
+        logits, target = call.inputs
+        peak, spread, classes, counts = self._parts(logits, target, ignored)
+        rank, size = len(logits.shape), logits.shape[1]
+        grad = reshape(widen(grad), classes.shape) if reduction == "none" else widen(grad)
+        if reduction == "mean":
+            grad = grad / sum_over(cast(counts, grad.dtype), tuple(range(rank)), keepdim=False)
+        probabilities, dtype = exp(widen(logits) - peak - spread), counting_dtype(size)
+        is_target = eq(positions(logits, size, rank - 2, dtype), cast(classes, dtype))
+        return where(is_target, probabilities - 1, probabilities) * where(counts, grad, 0), None
+
+
+CROSS_ENTROPY = CrossEntropy("cross_entropy")

@@ -1,0 +1,125 @@
+"""An op applied to operands of known shapes: everything about a call that does not depend on the data.
+
+Working a signature out is slow, and finding it again is one dict look-up. That is what makes recording cheap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from brazier._core import dtypes
+from brazier._core.device import Device
+from brazier._core.dtypes import DType
+from brazier._core.errors import DeviceError
+from brazier._core.memo import Memo
+from brazier._core.shapes import Shape, Size
+from brazier._core.sizes import Extent
+from brazier._ops.op import Op
+
+
+class Spec:
+    """A tensor's shape, dtype and device. Equal specs are nearly always one object, and hash by identity."""
+
+    __slots__ = ("device", "dtype", "shape", "weak")
+
+    def __init__(self, shape: Shape, dtype: DType, device: Any, weak: bool = False) -> None:
+        self.shape = Size(shape)
+        self.dtype = dtype
+        self.device: Device = device
+        self.weak = weak
+
+    def __repr__(self) -> str:
+        return self.dtype.name if self.weak else f"{self.dtype.name}{list(self.shape)}"
+
+
+_SPECS: Memo[tuple[Shape, DType, Device], Spec] = Memo(1 << 15)
+#: The specs of Python numbers, by type.
+NUMBERS = {kind: Spec((), dtype, None, weak=True) for kind, dtype in dtypes.OF_PYTHON_TYPE.items()}
+
+
+def spec_of(shape: Shape, dtype: DType, device: Device) -> Spec:
+    key = (shape, dtype, device)
+    return _SPECS.get(key) or _SPECS.keep(key, Spec(*key))
+
+
+class Boxed:
+    """An attribute that is too large to hash on every call. It hashes by identity, and ops see its content."""
+
+    __slots__ = ("content",)
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+
+class Form:
+    """What the signatures that can share a plan have in common: all but the sizes above 1."""
+
+    __slots__ = ()
+
+
+_FORMS: Memo[tuple[Any, ...], Form] = Memo(1 << 14)
+
+
+class Signature:
+    __slots__ = ("attrs", "device", "form", "inputs", "numbers", "op", "outputs", "run", "saved", "sizes")
+
+    def __init__(self, op: Op, attrs: tuple[Any, ...], inputs: tuple[Spec, ...]) -> None:
+        self.op = op
+        self.attrs = tuple(attr.content if isinstance(attr, Boxed) else attr for attr in attrs)
+        self.inputs = inputs
+        self.device = _common_device(op, self.attrs, inputs)
+        self.run = self.device._backend.run
+        results = op.infer(*inputs, *self.attrs)
+        self.outputs = [spec_of(*result, self.device) for result in (results if op.returns_list else [results])]
+        #: Which operands are Python numbers.
+        self.numbers = [position for position, spec in enumerate(inputs) if spec.weak]
+        #: The integers in the attributes' `Size`s.
+        self.sizes: list[int] = []
+        outlines = [(spec.dtype, spec.weak, _outline(spec.shape, [])) for spec in (*inputs, *self.outputs)]
+        key = (op, _outline(self.attrs, self.sizes), *outlines)
+        self.form = _FORMS.get(key) or _FORMS.keep(key, Form())
+        #: Autodiff's memo of what to save, by which inputs need a gradient.
+        self.saved: dict[int, Any] = {}
+
+    def __repr__(self) -> str:
+        attrs = repr(self.attrs)
+        shown = "" if not self.attrs else f" {attrs}" if len(attrs) < 120 else f" {attrs[:117]}..."
+        return f"{self.op}({', '.join(map(repr, self.inputs))}){shown} -> {', '.join(map(repr, self.outputs))}"
+
+
+#: Keyed by `(op, attrs, *input specs)`.
+SIGNATURES: Memo[tuple[Any, ...], Signature] = Memo(1 << 15)
+
+
+def signature_of(op: Op, attrs: tuple[Any, ...], *inputs: Spec) -> Signature:
+    key = (op, attrs, *inputs)
+    return SIGNATURES.get(key) or SIGNATURES.keep(key, Signature(op, attrs, inputs))
+
+
+def _common_device(op: Op, attrs: tuple[Any, ...], inputs: tuple[Spec, ...]) -> Device:
+    devices = list(dict.fromkeys(spec.device for spec in inputs if not spec.weak))
+    if len(devices) > 1:
+        listed = " and ".join(f"{tuple(spec.shape)} on {spec.device}" for spec in inputs if not spec.weak)
+        raise DeviceError(f'{op}: the operands are {listed}. Move them to one device, as in `x.to("{devices[0]}")`.')
+    found = devices or [attr for attr in attrs if isinstance(attr, Device)]
+    if not found:
+        raise TypeError(f"{op}: at least one operand must be a tensor.")
+    return found[0]
+
+
+def _outline(attr: Any, sizes: list[int]) -> Any:
+    """`attr` with its sizes above 1 blanked out. All its sizes are appended to `sizes`."""
+    if isinstance(attr, Size):
+        sizes += attr
+        return tuple([size if 0 <= size <= 1 else None for size in attr])
+    return tuple([_outline(item, sizes) for item in attr]) if isinstance(attr, tuple) else attr
+
+
+def with_sizes(attr: Any, sizes: Iterator[Extent]) -> Any:
+    """`attr` with each of its sizes replaced by the next of `sizes`."""
+    if isinstance(attr, Size):
+        return Size([next(sizes) for _ in attr])
+    if isinstance(attr, tuple):
+        return tuple.__new__(type(attr), [with_sizes(item, sizes) for item in attr])
+    return attr

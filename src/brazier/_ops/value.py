@@ -1,0 +1,56 @@
+"""The immutable values that tensors point at, and the interface of the backends that make them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from brazier._core.device import Device
+from brazier._ops.op import Array
+from brazier._ops.signature import Signature, Spec
+
+
+class Value:
+    """The result of one op. It never changes; a write to a tensor makes a new one."""
+
+    __slots__ = ("__weakref__", "buffer", "origin", "overwritten", "slot", "spec", "trace")
+
+    def __init__(self, spec: Spec, buffer: Any = None, trace: Any = None, slot: int = 0) -> None:
+        self.spec = spec
+        #: The backend's storage, once there is any.
+        self.buffer = buffer
+        #: While it is only recorded: the trace that will compute it, and its place there.
+        self.trace = trace
+        self.slot = slot
+        #: For a view, which is never stored: the op that derives it, and the value that it shows.
+        self.origin: tuple[Signature, Value] | None = None
+        #: When a write took this value's place, on autodiff's clock; 0 if none has.
+        self.overwritten = 0
+
+
+class Backend(ABC):
+    """One open device."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+
+    @abstractmethod
+    def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
+        """Applies an op to values and Python numbers, now or later. Returns a `Value`, or a list if the op does."""
+
+    @abstractmethod
+    def upload(self, array: Array, spec: Spec) -> Value:
+        """A copy of a NumPy array of the spec's shape and dtype."""
+
+    @abstractmethod
+    def download(self, value: Value) -> Array:
+        """A value's elements in a new row-major NumPy array."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Computes every value that is still held, and waits for it."""
+
+    def bounds(self, value: Value) -> tuple[int, int] | None:
+        """Limits on an integer value's elements, if some are known without computing anything."""
+        return None

@@ -1,0 +1,58 @@
+"""Picks the fastest of several ways to run a kernel, once for each machine."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from brazier._core import settings
+from brazier._runtime import disk_cache
+
+T = TypeVar("T")
+
+_ROUNDS = 3
+# A later candidate has to win by this much, so that noise does not unseat the first.
+_MARGIN = 0.96
+
+
+def bucket(size: int) -> int:
+    """Rounds a size up to 4, 5, 6 or 7 times a power of two, so that sizes close together share one choice."""
+    step = 1 << max(0, size.bit_length() - 3)
+    return -(-size // step) * step
+
+
+@functools.lru_cache(maxsize=4096)
+def _remembered(name: str) -> list[int]:
+    stored = disk_cache.read(name)
+    return [] if stored is None else [int(stored)]
+
+
+def choose(problem: str, candidates: Sequence[T], prepare: Callable[[T], Callable[[], float]]) -> T:
+    """The best candidate for `problem`, a text that names the hardware and the bucketed sizes.
+
+    `prepare` returns a function that runs a candidate on scratch memory and gives the seconds it took. The first
+    candidate is the default. One that runs out of memory drops out.
+    """
+    name = disk_cache.key("autotune", problem, repr(candidates))
+    choice = _remembered(name)
+    if not choice:
+        seconds = _race(candidates, prepare)
+        choice.append(min(range(len(candidates)), key=lambda n: seconds[n] * (1 if n else _MARGIN)))
+        disk_cache.write(name, str(choice[0]).encode())
+        if "timings" in settings.DEBUG:
+            times = "".join(f"\n  {s * 1e6:10.1f} us  {c}" for c, s in zip(candidates, seconds, strict=True))
+            settings.show("timings", f"tuned {problem}{times}")
+    return candidates[choice[0]]
+
+
+def _race(candidates: Sequence[T], prepare: Callable[[T], Callable[[], float]]) -> list[float]:
+    trials = {}
+    for position, candidate in enumerate(candidates):
+        try:
+            trials[position] = prepare(candidate)
+        except MemoryError:
+            continue
+    seconds = [float("inf")] * len(candidates)
+    for _ in range(_ROUNDS):  # In turns, so that a slow spell of the machine hits all alike.
+        for position, trial in trials.items():
+            seconds[position] = min(seconds[position], trial())
+    return seconds

@@ -1,0 +1,63 @@
+"""Finds out what the processor can do."""
+
+import functools
+import math
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+from brazier._core import settings
+from brazier._core.errors import DeviceError
+
+# The targets that BRAZIER_CPU_TARGET can name, each with the features that tell its vector width.
+_LOWER_TARGETS = {"nehalem": {"sse4.2"}, "haswell": {"avx2", "fma"}, "skylake-avx512": {"avx512f", "avx2", "fma"}}
+
+
+class Processor(NamedTuple):
+    name: str
+    features: str
+    vector_bytes: int
+    vector_registers: int
+    #: The private cache of one core.
+    l2_bytes: int
+
+
+@functools.cache
+def processor() -> Processor:
+    """The processor that kernels are compiled for."""
+    found = llvm.get_host_cpu_features()
+    name, features, present = llvm.get_host_cpu_name(), found.flatten(), {key for key, has in found.items() if has}
+    if settings.CPU_TARGET:
+        runnable = [target for target, needs in _LOWER_TARGETS.items() if needs <= present]
+        if settings.CPU_TARGET not in runnable:
+            raise DeviceError(f"BRAZIER_CPU_TARGET: this machine can run {runnable}, not {settings.CPU_TARGET!r}.")
+        name, features, present = settings.CPU_TARGET, "", _LOWER_TARGETS[settings.CPU_TARGET]
+    if "avx512f" in present:
+        width, registers = 64, 32
+    elif "avx2" in present:
+        width, registers = 32, 16
+    else:
+        width, registers = 16, 32 if llvm.get_process_triple().startswith(("aarch64", "arm64")) else 16
+    return Processor(name, features, width, registers, _l2_bytes())
+
+
+def _l2_bytes() -> int:
+    try:
+        return 1024 * int(Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip().removesuffix("K"))
+    except (OSError, ValueError):
+        return 512 << 10
+
+
+@functools.cache
+def thread_count() -> int:
+    """BRAZIER_NUM_THREADS, or else the cores that this process's affinity and container quota allow."""
+    if settings.NUM_THREADS:
+        return settings.NUM_THREADS
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores, math.ceil(int(quota) / int(period)))
+    except (OSError, ValueError):  # No cgroup, or the quota is "max".
+        return cores

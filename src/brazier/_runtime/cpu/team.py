@@ -1,0 +1,85 @@
+"""The thread pool: Python daemon threads that live inside native code while there is work, and sleep otherwise."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+import threading
+from importlib import resources
+
+import numpy as np
+
+from brazier._runtime.cpu import jit
+from brazier._runtime.pool import Allocation
+
+# About a millisecond: longer than Python takes to record the next step of a small model.
+_PATIENCE = 50_000
+_QUEUES, _QUEUE_WORDS = 48, 16  # See scheduler.ll.
+_RELAX = {
+    "x86_64": 'call void asm sideeffect "pause", ""()',
+    "aarch64": 'call void asm sideeffect "isb", ""()',
+}
+_RELAX |= {"amd64": _RELAX["x86_64"], "arm64": _RELAX["aarch64"]}
+
+
+def allocate(nbytes: int) -> Allocation:
+    """Host memory that starts on a cache line. Its owner is the bytes as a NumPy array."""
+    try:
+        memory = np.empty(nbytes + 64, np.uint8)
+    except ValueError:  # NumPy's word for a size that no machine could hold.
+        raise MemoryError from None
+    address = memory.__array_interface__["data"][0]
+    skip = -address % 64
+    return address + skip, memory[skip : skip + nbytes]
+
+
+class Team:
+    """Runs launch lists. The caller is thread 0, and only one caller may be inside at a time."""
+
+    def __init__(self, threads: int) -> None:
+        relax = f"define internal void @relax() {{\n  {_RELAX.get(platform.machine().lower(), '')}\n  ret void\n}}"
+        self._library = jit.load(resources.read_text(__package__, "scheduler.ll") + relax, "run", "serve")
+        word = ctypes.c_int64
+        self._run = ctypes.CFUNCTYPE(None, word, word, word, word, word)(self._library["run"])
+        self._serve = ctypes.CFUNCTYPE(None, word, word, word)(self._library["serve"])
+        self._address, state = allocate(8 * (_QUEUES + _QUEUE_WORDS * threads))
+        self._state = state.view(np.int64)
+        self._state[:] = 0
+        self._state[0] = self.threads = threads
+        self._scratch_bytes = 0
+        self._forget_helpers()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_helpers)
+
+    def _forget_helpers(self) -> None:
+        self._started = False
+        self._asleep: list[threading.Lock] = []
+
+    def reserve_scratch(self, nbytes: int) -> None:
+        """Makes sure that each thread has this much private memory."""
+        if nbytes > self._scratch_bytes:
+            scratch = [allocate(nbytes) for _ in range(self.threads)]
+            self._state[_QUEUES + 1 :: _QUEUE_WORDS] = [address for address, _ in scratch]
+            self._scratch, self._scratch_bytes = scratch, nbytes
+
+    def wake(self) -> None:
+        """Calls the helpers in. Work does not wait for them."""
+        if not self._started:
+            self._started = True
+            for thread in range(1, self.threads):
+                threading.Thread(target=self._help, args=(thread,), name=f"brazier-{thread}", daemon=True).start()
+        while self._asleep:
+            self._asleep.pop().release()
+
+    def run(self, launches: int, table: int, position: int, stop: int) -> None:
+        """Runs the launches from the one numbered at address `position` up to `stop`."""
+        self._run(self._address, launches, table, position, stop)
+
+    def _help(self, thread: int) -> None:
+        bell = threading.Lock()
+        bell.acquire()
+        while True:
+            self._serve(self._address, thread, _PATIENCE)
+            self._asleep.append(bell)
+            bell.acquire()

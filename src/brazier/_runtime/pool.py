@@ -1,0 +1,93 @@
+"""Device memory, kept for reuse: fresh pages cost ten times as much to write as used ones."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from brazier._core.counters import COUNTERS
+from brazier._core.errors import OutOfMemoryError
+
+#: An address, and an object that frees the memory when it is dropped.
+Allocation = tuple[int, Any]
+
+_MIN_IDLE_BYTES = 64 << 20
+
+
+def size_class(nbytes: int) -> int:
+    """The size that a request is rounded up to. It wastes at most an eighth, and lets a growing tensor reuse memory."""
+    step = 1 << max(8, nbytes.bit_length() - 4)
+    return max(step, -(-nbytes // step) * step)
+
+
+class Block:
+    """Memory that goes back to its pool when the last reference to it does."""
+
+    __slots__ = ("_pool", "address", "nbytes", "owner")
+
+    def __init__(self, pool: Pool, nbytes: int, allocation: Allocation) -> None:
+        self._pool = pool
+        self.nbytes = nbytes
+        self.address, self.owner = allocation
+
+    def __del__(self) -> None:
+        self._pool.give_back(self)
+
+
+class Pool:
+    """Hands out blocks by size class. It never holds more than twice the most that was in use at once."""
+
+    def __init__(self, device: str, allocate: Callable[[int], Allocation]) -> None:
+        self._device = device
+        self._allocate = allocate
+        self._idle: defaultdict[int, list[Allocation]] = defaultdict(list)
+        self._counters = COUNTERS  # Blocks may outlive this module's globals at exit.
+        self.reserved = 0
+        self.in_use = 0
+        self.peak = 0
+
+    def take(self, nbytes: int) -> Block:
+        """A block of `nbytes`, which must be a size class."""
+        idle = self._idle[nbytes]
+        block = Block(self, nbytes, idle.pop() if idle else self._grow(nbytes))
+        self.in_use += nbytes
+        self._counters.bytes_in_use += nbytes
+        return block
+
+    def give_back(self, block: Block) -> None:
+        self.in_use -= block.nbytes
+        self._counters.bytes_in_use -= block.nbytes
+        self._idle[block.nbytes].append((block.address, block.owner))
+
+    def note_peak(self, temporary_bytes: int = 0) -> None:
+        """Records what is in use now, together with a plan's temporaries."""
+        self.peak = max(self.peak, self.in_use + temporary_bytes)
+        self._counters.peak_bytes = max(self._counters.peak_bytes, self._counters.bytes_in_use + temporary_bytes)
+
+    def release(self) -> None:
+        """Returns all idle memory to the system."""
+        for nbytes, idle in list(self._idle.items()):
+            while idle:
+                idle.pop()
+                self.reserved -= nbytes
+
+    def reserve(self, nbytes: int) -> Allocation:
+        """Memory outside the pool. If the device is full, idle memory is freed and it is asked again."""
+        for last_try in (False, True):
+            try:
+                return self._allocate(nbytes)
+            except MemoryError:
+                if not last_try:
+                    self.release()
+        raise OutOfMemoryError(
+            f"{self._device} is out of memory: {nbytes / 2**20:,.1f} MiB more were needed, with "
+            f"{self.in_use / 2**20:,.1f} MiB held by tensors. Use smaller tensors or batches, or keep fewer alive."
+        )
+
+    def _grow(self, nbytes: int) -> Allocation:
+        if self.reserved - self.in_use > max(_MIN_IDLE_BYTES, self.peak - self.in_use // 2):
+            self.release()
+        allocation = self.reserve(nbytes)
+        self.reserved += nbytes
+        return allocation
