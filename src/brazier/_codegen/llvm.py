@@ -287,7 +287,10 @@ class _Printer:
         self, i: Instruction, pointer: _Operand, index: _Operand, value: _Operand, mask: _Operand | None = None
     ) -> None:
         dtype, lanes, _ = i.args[2].type
-        address, value = self.print_offset(i, pointer, index), self.convert("zext", value, _vector(_stored(dtype), lanes))
+        address, value = (
+            self.print_offset(i, pointer, index),
+            self.convert("zext", value, _vector(_stored(dtype), lanes)),
+        )
         if mask is None and address.type == "ptr":
             self.lines.append(f"  store {value}, {address}, align {dtype.itemsize}")
             return

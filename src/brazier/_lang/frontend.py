@@ -183,7 +183,9 @@ class _Frame:
             return index > stop if is_static(step) and step < 0 else index < stop
 
         def advance() -> None:
-            builder.effect("set", counter, convert(builder.fresh(Value, "get", first.type, counter) + step, first.dtype))
+            builder.effect(
+                "set", counter, convert(builder.fresh(Value, "get", first.type, counter) + step, first.dtype)
+            )
 
         self.loop(node, test, advance)
 

@@ -61,7 +61,9 @@ class Attention(Op):
             )
         scores = (*q[:-1], k[-2])
         if len(args) > 1 and broadcast_shapes("scaled_dot_product_attention", scores, args[0].shape) != scores:
-            raise ShapeError(f"scaled_dot_product_attention: the mask {tuple(args[0].shape)} must broadcast to {scores}.")
+            raise ShapeError(
+                f"scaled_dot_product_attention: the mask {tuple(args[0].shape)} must broadcast to {scores}."
+            )
         require_floating("scaled_dot_product_attention", query)
         dtype = require_same_dtype("scaled_dot_product_attention", query=query, key=key, value=value)
         return [((*q[:-1], v[-1]), dtype), (q[:-1], dtype.widened)]
@@ -82,7 +84,14 @@ class Attention(Op):
 
 
 def _gradients(
-    grad: Operand, out: Operand, query: Operand, key: Operand, value: Operand, scale: Input, *mask: Operand, causal: bool
+    grad: Operand,
+    out: Operand,
+    query: Operand,
+    key: Operand,
+    value: Operand,
+    scale: Input,
+    *mask: Operand,
+    causal: bool,
 ) -> list[Any]:
     """By the query, the key, the value and the scores."""
     weights, _ = attention_weights(query, key, scale, mask, causal)

@@ -100,7 +100,9 @@ class Backward(Op):
 
     def decompose(self, *args: Any) -> Any:
         *operands, steps, seeded = args
-        return propagate(steps, list(zip(seeded, operands, strict=False)), operands[len(seeded) :])
+        grads = propagate(steps, list(zip(seeded, operands, strict=False)), operands[len(seeded) :])
+        pairs = zip(grads, self.infer(*args), strict=True)
+        return [full(operands[0], shape, 0, dtype) if grad is None else grad for grad, (shape, dtype) in pairs]
 
 
 BACKWARD = Backward("backward")

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from brazier._core.dtypes import DType
-from brazier._core.shapes import Shape, Size, inverse_permutation, with_size
+from brazier._core.shapes import Shape, Size, inverse_permutation, numel, with_size
+from brazier._ops.creation import positions
 from brazier._ops.elementwise import Gradients, cast
+from brazier._ops.indexing import PUT, Lookup
 from brazier._ops.op import Call, Op, Operand, Result
 from brazier._ops.views import (
     EXPAND,
@@ -70,7 +72,7 @@ class View(Op):
 class Write(Op):
     """`write(base, x)`: the base, with `x` in the place that a chain shows.
 
-    `x` is broadcast and converted. No step of the chain may show an element twice.
+    `x` is broadcast and converted. An element that the chain shows twice takes either of its values.
     """
 
     def infer(self, base: Any, x: Any, chain: Chain) -> Result:
@@ -82,6 +84,11 @@ class Write(Op):
         for op, attrs in chain:
             views.append(op(views[-1], attrs=attrs))
         x = expand(cast(x, base.dtype), views.pop().shape)
+        if any(op is EXPAND for op, _ in chain):  # A broadcast cannot be undone, so each element is sent home.
+            size = numel(base.shape)
+            homes = VIEW.decompose(reshape(positions(base, size), base.shape), chain)
+            lookup = Lookup(Size(x.shape), (None,), self.name, wraps=False)
+            return reshape(PUT(reshape(base, (size,)), x, homes, attrs=(lookup, False)), base.shape)
         region: tuple[Span, ...] = ()
         for position in reversed(range(len(chain))):
             (op, attrs), before = chain[position], views[position]

@@ -48,7 +48,9 @@ def _correlate(x: Operand, weight: Operand, windows: Windows, counts: Shape, gro
         return reshape(sum_over(widen(patches) * widen(filters), tuple(taps), keepdim=False), shape)
     stored_as = (*range(1, rank + 2), 0, rank + 2)
     product = contract(
-        permute(patches, (1, 0, *places, *taps, 2)), permute(filters, (0, 1, *places, 2)), Roles(1, rank + 1, 1, stored_as)
+        permute(patches, (1, 0, *places, *taps, 2)),
+        permute(filters, (0, 1, *places, 2)),
+        Roles(1, rank + 1, 1, stored_as),
     )
     return reshape(permute(product, (1, 0, rank + 2, *range(2, rank + 2))), shape)
 

@@ -14,7 +14,7 @@ from brazier._ops.signature import Signature, Spec
 class Value:
     """The result of one op. It never changes; a write to a tensor makes a new one."""
 
-    __slots__ = ("__weakref__", "buffer", "origin", "overwritten", "slot", "spec", "trace")
+    __slots__ = ("__weakref__", "buffer", "overwritten", "slot", "spec", "trace")
 
     def __init__(self, spec: Spec, buffer: Any = None, trace: Any = None, slot: int = 0) -> None:
         self.spec = spec
@@ -23,8 +23,6 @@ class Value:
         #: While it is only recorded: the trace that will compute it, and its place there.
         self.trace = trace
         self.slot = slot
-        #: For a view, which is never stored: the op that derives it, and the value that it shows.
-        self.origin: tuple[Signature, Value] | None = None
         #: When a write took this value's place, on autodiff's clock; 0 if none has.
         self.overwritten = 0
 

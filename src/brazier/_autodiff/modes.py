@@ -1,0 +1,97 @@
+"""Whether ops are put on the tape. Each thread has its own setting."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Mode(threading.local):
+    enabled = True
+
+
+MODE = _Mode()
+
+
+def is_grad_enabled() -> bool:
+    """Whether ops in this thread are recorded for `backward`."""
+    return MODE.enabled
+
+
+class _Switch:
+    """A context manager that is also a decorator, with or without parentheses."""
+
+    enables: bool
+
+    def __new__(cls, function: Any = None, **_: Any) -> Any:
+        return cls()(function) if callable(function) else super().__new__(cls)
+
+    def __enter__(self) -> None:
+        self._before, MODE.enabled = MODE.enabled, self.enables
+
+    def __exit__(self, *_: object) -> None:
+        MODE.enabled = self._before
+
+    def __call__(self, function: F) -> F:
+        enables = self.enables
+
+        def switched(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            before, MODE.enabled = MODE.enabled, enables
+            try:
+                return call(*args, **kwargs)
+            finally:
+                MODE.enabled = before
+
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            return switched(function, *args, **kwargs)
+
+        def generating(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            generator, sent = function(*args, **kwargs), None
+            try:
+                while True:
+                    sent = yield switched(generator.send, sent)
+            except StopIteration as stop:
+                return stop.value
+            finally:
+                switched(generator.close)
+
+        return cast(F, functools.wraps(function)(generating if inspect.isgeneratorfunction(function) else plain))
+
+
+class no_grad(_Switch):  # noqa: N801
+    """Inside it, results do not require gradients and nothing is saved for `backward`."""
+
+    enables = False
+
+
+class enable_grad(_Switch):  # noqa: N801
+    """Undoes an enclosing `no_grad`."""
+
+    enables = True
+
+
+class inference_mode(_Switch):  # noqa: N801
+    """The same as `no_grad`. With `mode=False` it changes nothing."""
+
+    def __init__(self, mode: bool = True) -> None:
+        self.enables = MODE.enabled and not mode
+
+
+class set_grad_enabled(_Switch):  # noqa: N801
+    """Sets the mode at once. As a context manager, it restores the earlier mode on leaving."""
+
+    def __init__(self, mode: bool) -> None:
+        self.enables = bool(mode)
+        super().__enter__()
+
+    def __enter__(self) -> None:
+        MODE.enabled = self.enables
+
+    def __call__(self, function: F) -> F:
+        MODE.enabled = self._before
+        return super().__call__(function)

@@ -1,0 +1,77 @@
+"""Turns the part of a tape that one backward pass covers into steps. A tape that repeats is converted once."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from brazier._autodiff.tape import Node
+from brazier._core.memo import Memo
+from brazier._ops.backward import Step
+from brazier._ops.signature import Boxed, Spec
+
+_STEPS: Memo[tuple[Any, ...], Boxed] = Memo(256)
+_time = operator.attrgetter("time")
+
+
+class Pass(NamedTuple):
+    #: From the last op to the first, one for each step.
+    nodes: list[Node]
+    steps: Boxed
+    #: The step of each root, or None if nothing wanted lies behind it.
+    seeded: tuple[int | None, ...]
+    wanted: list[Node]
+    #: The nodes whose saved operands the steps read.
+    saving: list[Node]
+
+
+def _reachable(roots: Sequence[Node]) -> list[Node]:
+    nodes = list(dict.fromkeys(roots))
+    seen: set[Node | None] = {None, *nodes}
+    for node in nodes:
+        for source in node.sources:
+            if source not in seen:
+                seen.add(source)
+                nodes.append(source)  # type: ignore[arg-type]
+    nodes.sort(key=_time, reverse=True)
+    return nodes
+
+
+def _leading_to(targets: Collection[Node], nodes: list[Node]) -> list[Node]:
+    useful: set[Node | None] = set()
+    for node in reversed(nodes):
+        if node in targets or not useful.isdisjoint(node.sources):
+            useful.add(node)
+    return [node for node in nodes if node in useful]
+
+
+def plan_pass(roots: Sequence[Node], specs: Sequence[Spec], targets: Collection[Node] | None) -> Pass:
+    """The pass from `roots`, whose results have `specs`, back to `targets` or else to all that keep a gradient."""
+    nodes = _reachable(roots)
+    if targets is None:
+        wanted = [node for node in nodes if node.watch is not None and node.watch.keeps_grad]
+    else:
+        nodes = _leading_to(targets, nodes)
+        wanted = [node for node in nodes if node in targets]
+    place = dict(zip(nodes, range(len(nodes)), strict=True)).get
+    links = [(node.signature, node.kept, *map(place, node.sources)) for node in nodes]  # type: ignore[arg-type]
+    seeded = tuple(map(place, roots))
+    key = (*links, seeded, tuple(specs), tuple(map(place, wanted)))
+    steps = _STEPS.get(key) or _STEPS.keep(key, Boxed(_steps(links, dict(zip(seeded, specs, strict=True)), key[-1])))
+    saving = [node for node, step in zip(nodes, steps.content, strict=True) if step.saved]
+    return Pass(nodes, steps, seeded, wanted, saving)
+
+
+def _steps(links: Sequence[tuple[Any, ...]], specs: dict[Any, Spec], wanted: Collection[Any]) -> tuple[Step, ...]:
+    steps, wanted = [], set(wanted)
+    for position, (signature, kept, *sources) in enumerate(links):
+        if all(source is None for source in sources):
+            spec = specs[position]  # As its consumers saw it: `Module.to` may have changed a leaf since.
+            steps.append(Step(None, (), (), ((spec.shape, spec.dtype),), (), (), position in wanted))
+            continue
+        specs.update(zip(sources, signature.inputs, strict=True))
+        inputs = tuple(None if spec.weak else (spec.shape, spec.dtype) for spec in signature.inputs)
+        outputs = tuple((spec.shape, spec.dtype) for spec in signature.outputs)
+        steps.append(Step(signature.op, signature.attrs, inputs, outputs, tuple(sources), kept, position in wanted))
+    return tuple(steps)

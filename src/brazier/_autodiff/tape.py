@@ -1,0 +1,84 @@
+"""The tape: one node for each op whose result needs a gradient. Nodes hold values, never tensors, so no cycle forms."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from brazier._ops.signature import Signature
+from brazier._ops.value import Value
+
+#: Orders nodes and writes among themselves.
+tick: Callable[[], int] = itertools.count(1).__next__
+
+
+class Watch:
+    """What a user has attached to a node."""
+
+    __slots__ = ("grad", "hooks", "keeps_grad")
+
+    def __init__(self, keeps_grad: bool) -> None:
+        self.keeps_grad = keeps_grad
+        self.grad: Any = None
+        self.hooks: dict[int, Callable[[Any], Any]] = {}
+
+
+class Node:
+    """One op on the tape or, without a signature, a leaf."""
+
+    __slots__ = ("kept", "saved", "signature", "sources", "time", "watch")
+
+    def __init__(
+        self, signature: Any, sources: Sequence[Node | None], kept: tuple[int, ...] = (), saved: Any = ()
+    ) -> None:
+        self.signature: Signature = signature
+        #: For each input, the node that made it, or None if it needs no gradient.
+        self.sources = sources
+        #: Which operands are saved, numbered as in `Op.saves`.
+        self.kept = kept
+        #: Each is a value, a number, or a view as (its signature, the base's value). None once they are freed.
+        self.saved: Sequence[Any] | None = saved
+        self.time = tick()
+        self.watch: Watch | None = None
+
+    def name(self) -> str:
+        """The op that this node undoes."""
+        return "AccumulateGrad" if self.signature is None else f"{self.signature.op.name.title()}Backward"
+
+    def __repr__(self) -> str:
+        return f"<{self.name()}>"
+
+
+def new_leaf() -> Node:
+    leaf = Node(None, ())
+    leaf.watch = Watch(keeps_grad=True)
+    return leaf
+
+
+def operands_to_keep(signature: Signature, needs: int) -> tuple[int, ...]:
+    """What to save when the inputs in the bit mask `needs` want gradients. Python numbers cost nothing to keep."""
+    count = len(signature.inputs)
+    needed = (position for position in range(count) if needs >> position & 1)
+    kept = {operand for position in needed for operand in signature.op.saved_for(position, count)}
+    signature.saved[needs] = result = tuple(sorted(kept.union(signature.numbers)))
+    return result
+
+
+def saved_values(node: Node) -> list[Any]:
+    """A node's saved operands, as values and numbers. Raises if one is gone, as PyTorch does."""
+    if node.saved is None:
+        raise RuntimeError(
+            f"backward: the tensors that {node.signature.op} saved were freed by an earlier backward pass. "
+            "Pass `retain_graph=True` to that pass, or `detach()` what is carried from one step to the next."
+        )
+    values = []
+    for item in node.saved:
+        view, value = item if type(item) is tuple else (None, item)
+        if type(value) is Value and value.overwritten > node.time:
+            raise RuntimeError(
+                f"backward: a tensor {value.spec} that {node.signature.op} needs for its gradient has been modified "
+                "by an inplace operation. Use the out-of-place op, or write to a `clone()`."
+            )
+        values.append(value if view is None else view.run(view, (value,)))
+    return values

@@ -1,0 +1,182 @@
+"""What a tensor is, and the one path by which ops are applied to tensors. This is the hottest Python in Brazier."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from brazier._autodiff.modes import MODE
+from brazier._autodiff.tape import Node, operands_to_keep
+from brazier._core.device import Device
+from brazier._core.dtypes import DType, Number
+from brazier._core.shapes import Size
+from brazier._ops.op import Op, Operand
+from brazier._ops.signature import NUMBERS, SIGNATURES, Signature, Spec, signature_of
+from brazier._ops.value import Value
+
+if TYPE_CHECKING:
+    from brazier._tensor.aliases import View
+    from brazier._tensor.tensor import Tensor
+
+TensorOrNumber: TypeAlias = "Tensor | Number"
+
+
+class Cell:
+    """What a tensor shares with its views. A write points it at a new value."""
+
+    __slots__ = ("value",)
+    value: Value
+
+
+class TensorBase(Operand):
+    """A tensor's state, without its methods."""
+
+    __slots__ = ("__dict__", "__weakref__", "_cell", "_link", "_node", "_spec", "_view")
+
+    _cell: Cell
+    _spec: Spec
+    #: How the tensor is derived from the cell's value, or None if it is that value.
+    _view: View | None
+    #: Its place on the tape, or None if it needs no gradient. For a view, read it through `node_of`.
+    _node: Node | None
+    #: For a view that gradients pass through: its base, how it is derived from it, and the base's node at the time.
+    _link: tuple[Tensor, View, Node | None] | None
+    #: False for `.data`, whose writes autodiff does not notice.
+    _versioned = True
+
+    @property
+    def shape(self) -> Size:  # type: ignore[override]
+        return self._spec.shape
+
+    @property
+    def dtype(self) -> DType:  # type: ignore[override]
+        return self._spec.dtype
+
+    @property
+    def device(self) -> Device:  # type: ignore[override]
+        return self._spec.device
+
+    def _apply(self, op: Op, attrs: tuple[Any, ...], *inputs: Any) -> Any:
+        return apply(op, attrs, *inputs)
+
+
+_new = object.__new__
+_tensor_class: Any = TensorBase
+
+
+def set_tensor_class(cls: type[Tensor]) -> None:
+    """Names the class of results, which cannot be imported here because its methods import this module."""
+    global _tensor_class
+    _tensor_class = cls
+
+
+def wrap(value: Value, node: Node | None = None) -> Tensor:
+    """A new tensor that holds a value."""
+    tensor = _new(_tensor_class)
+    tensor._cell = cell = _new(Cell)
+    cell.value = value
+    tensor._spec = value.spec
+    tensor._node = node
+    tensor._view = tensor._link = None
+    return tensor
+
+
+def alias(x: Tensor, cls: type | None = None) -> Any:
+    """A tensor with the same elements as `x`, now and after any write, and with no tie to the tape."""
+    tensor: Any = _new(cls or _tensor_class)
+    tensor._cell, tensor._spec, tensor._view = x._cell, x._spec, x._view
+    tensor._node = tensor._link = None
+    return tensor
+
+
+def value_of(x: TensorBase) -> Value:
+    """A tensor's present value. A view's is derived on each use, so that it is never stored."""
+    if x._view is None:
+        return x._cell.value
+    signature = x._view.signature
+    return signature.run(signature, (x._cell.value,))
+
+
+def node_of(x: TensorBase) -> Node | None:
+    """A tensor's node. That of a view is made again if a write has changed its base's."""
+    if x._link is not None:
+        base, view, seen = x._link
+        if base._node is not seen:
+            x._node = None if base._node is None else Node(view.signature, (base._node,))
+            x._link = (base, view, base._node)
+    return x._node
+
+
+def as_number(op: object, x: Any) -> Number:
+    """A NumPy scalar or a subclass of a Python number, as a plain number."""
+    if isinstance(x, bool | np.bool_):
+        return bool(x)
+    if isinstance(x, numbers.Integral):
+        if not -(1 << 63) <= int(x) < 1 << 63:
+            raise OverflowError(f"{op}: {x} does not fit in 64 bits. Write it as a float.")
+        return int(x)
+    if isinstance(x, numbers.Real):
+        return float(x)
+    raise TypeError(f"{op}: expected a tensor or a number, not {type(x).__name__}. Convert it with `brazier.tensor`.")
+
+
+def require_tensor(op: str, x: Any) -> None:
+    if not isinstance(x, TensorBase):
+        raise TypeError(f"{op}: expected a tensor, not {type(x).__name__}. Convert it with `brazier.tensor`.")
+
+
+def apply(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
+    """Applies an op to tensors and numbers: checks it, hands it to the device, and puts it on the tape."""
+    key: list[Any] = [op, attrs]
+    inputs = []
+    tracked = False
+    for x in operands:
+        if isinstance(x, TensorBase):
+            key.append(x._spec)
+            if x._view is None:
+                inputs.append(x._cell.value)
+                if x._node is not None:
+                    tracked = True
+            else:
+                inputs.append(value_of(x))
+                if node_of(x) is not None:
+                    tracked = True
+        else:
+            number = x if type(x) is float or (type(x) is int and -1 << 63 <= x < 1 << 63) else as_number(op, x)
+            key.append(NUMBERS[type(number)])
+            inputs.append(number)
+    signature = SIGNATURES.get(tuple(key)) or signature_of(*key)
+    if tracked and MODE.enabled and op.differentiable and signature.outputs[0].dtype.is_floating_point:
+        if not op.has_gradient:
+            return op.decompose(*operands, *signature.attrs)
+        return _run_on_tape(signature, operands, inputs)
+    result = signature.run(signature, inputs)
+    return [wrap(value) for value in result] if op.returns_list else wrap(result)
+
+
+def _run_on_tape(signature: Signature, operands: Sequence[Any], inputs: list[Any]) -> Any:
+    result = signature.run(signature, inputs)
+    several = signature.op.returns_list
+    sources: list[Node | None] = []
+    needs, bit = 0, 1
+    for x in operands:
+        source = x._node if isinstance(x, TensorBase) else None
+        sources.append(source)
+        if source is not None:
+            needs |= bit
+        bit <<= 1
+    kept = signature.saved.get(needs)
+    if kept is None:
+        kept = operands_to_keep(signature, needs)
+    saved = []
+    for position in kept:
+        if position < 0:
+            saved.append(result[-1 - position] if several else result)
+        else:
+            view = getattr(operands[position], "_view", None)
+            saved.append(inputs[position] if view is None else (view.signature, operands[position]._cell.value))
+    node = Node(signature, sources, kept, saved)
+    return [wrap(result[0], node), *map(wrap, result[1:])] if several else wrap(result, node)

@@ -1,0 +1,141 @@
+"""Between dtypes, between devices, and out to NumPy and Python."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from brazier._autodiff.modes import MODE
+from brazier._autodiff.tape import Node
+from brazier._backends.registry import DeviceLike, resolve
+from brazier._core import dtypes
+from brazier._core.device import Device
+from brazier._core.dtypes import DType, Number
+from brazier._core.errors import ShapeError
+from brazier._ops.elementwise import CAST, COPY, Gradients
+from brazier._ops.op import Array, Call
+from brazier._ops.signature import Spec, spec_of
+from brazier._tensor.base import TensorBase, alias, apply, node_of, value_of, wrap
+
+if TYPE_CHECKING:
+    from brazier._tensor.tensor import Tensor
+
+
+class MemoryFormat:
+    """A hint about layout. Brazier chooses layouts itself, so none of these changes anything."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"brazier.{self.name}"
+
+
+contiguous_format = MemoryFormat("contiguous_format")
+preserve_format = MemoryFormat("preserve_format")
+channels_last = MemoryFormat("channels_last")
+
+
+def upload(array: Array, device: Device) -> Tensor:
+    """A tensor with a copy of a NumPy array."""
+    return wrap(device._backend.upload(array, spec_of(array.shape, dtypes.named(array.dtype.name), device)))
+
+
+def download(x: Tensor) -> Array:
+    return x.device._backend.download(value_of(x))
+
+
+class Transfer:
+    """Stands in a node for both the signature and the op of a move between devices, which no backend runs."""
+
+    name = "to"
+    attrs = ()
+
+    def __init__(self, source: Spec, result: Spec) -> None:
+        self.op = self
+        self.inputs, self.outputs = (source,), (result,)
+
+    def gradient(self, call: Call, grad: Tensor) -> Gradients:
+        return (moved(grad, self.inputs[0].device),)
+
+
+def moved(x: Tensor, device: Device) -> Tensor:
+    if x.device is device:
+        return x
+    result = upload(download(x), device)
+    if MODE.enabled and (source := node_of(x)) is not None:
+        result._node = Node(Transfer(x._spec, result._spec), (source,))
+    return result
+
+
+def converted(x: Tensor, dtype: DType | None) -> Tensor:
+    if dtype is None or dtype is x._spec.dtype:
+        return x
+    if not isinstance(dtype, DType):
+        raise TypeError(f"Expected a dtype such as `brazier.float32`, not {dtype!r}.")
+    return apply(CAST, (dtype,), x)
+
+
+def parse_target(args: tuple[Any, ...], device: DeviceLike, dtype: DType | None) -> tuple[Device | None, DType | None]:
+    """The device and dtype among the arguments of `to`."""
+    for arg in args:
+        if isinstance(arg, TensorBase):
+            device, dtype = arg.device, arg.dtype
+        elif isinstance(arg, DType):
+            dtype = arg
+        elif isinstance(arg, str | Device):
+            device = arg
+        elif arg is not None and not isinstance(arg, bool):  # A bool is `non_blocking`.
+            raise TypeError(f"to: expected a device, a dtype or a tensor, not {arg!r}.")
+    return None if device is None else resolve(device), dtype
+
+
+def to(
+    self: Tensor,
+    *args: Any,
+    device: DeviceLike = None,
+    dtype: DType | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: MemoryFormat | None = None,
+) -> Tensor:
+    """This tensor on another device, in another dtype, or both. If it is so already, it is returned itself."""
+    target, dtype = parse_target(args, device, dtype)
+    result = converted(moved(self, target or self.device), dtype)
+    return clone(self) if copy and result is self else result
+
+
+def clone(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+    """A copy that gradients pass through. Memory is copied only once either tensor is written to."""
+    return apply(COPY, (), input)
+
+
+def detach(input: Tensor) -> Tensor:
+    """The same elements, cut from the tape. Writes to either tensor reach the other."""
+    return alias(input)
+
+
+def numpy(self: Tensor, *, force: bool = False) -> Array:
+    """The elements in a new NumPy array, which is the caller's own."""
+    if not force and MODE.enabled and node_of(self) is not None:
+        raise RuntimeError("numpy: this tensor requires grad. Use `tensor.detach().numpy()`.")
+    return download(self)
+
+
+def plain_array(x: Tensor) -> Array:
+    """The elements in a dtype that NumPy has by itself."""
+    return download(converted(alias(x), dtypes.float32) if x.dtype is dtypes.bfloat16 else x)
+
+
+def tolist(self: Tensor) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return plain_array(self).tolist()
+
+
+def item(self: Tensor) -> Number:
+    """The only element, as a Python number."""
+    if self.shape.numel() != 1:
+        raise ShapeError(
+            f"item: a tensor of shape {tuple(self.shape)} is not one number. "
+            "Reduce it first, as with `sum`, `any` or `all`, or use `tolist`."
+        )
+    return plain_array(self).item()

@@ -1,0 +1,196 @@
+"""Makes tensors: from data, from a constant, and from a range."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from brazier._backends.registry import DeviceLike, resolve
+from brazier._core import dtypes
+from brazier._core.dtypes import DType, Number
+from brazier._core.errors import DTypeError, ShapeError
+from brazier._core.shapes import Size
+from brazier._ops import arithmetic
+from brazier._ops.creation import FULL, IOTA
+from brazier._ops.elementwise import where
+from brazier._ops.op import Array
+from brazier._tensor import conversion
+from brazier._tensor.base import TensorBase, apply, as_number
+from brazier._tensor.conversion import MemoryFormat, converted
+from brazier._tensor.gradients import requires_grad_
+from brazier._tensor.shaping import spread, unsqueeze
+
+if TYPE_CHECKING:
+    from brazier._tensor.tensor import Tensor
+
+
+def get_default_dtype() -> DType:
+    """The dtype of Python floats."""
+    return dtypes.float32
+
+
+def finished(x: Tensor, dtype: DType | None, requires_grad: bool) -> Tensor:
+    """A new tensor with the options that every factory takes."""
+    x = converted(x, dtype)
+    return requires_grad_(x) if requires_grad else x
+
+
+def shape_from(sizes: tuple[Any, ...], by_keyword: Sequence[int] | None = None) -> Size:
+    return Size(map(operator.index, spread(sizes, by_keyword)))
+
+
+def _plain(op: str, number: Any) -> Number:
+    return conversion.item(number) if isinstance(number, TensorBase) else as_number(op, number)  # type: ignore[arg-type]
+
+
+def _has_own_dtype(data: Any) -> bool:
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return hasattr(data, "dtype")
+
+
+def tensor(
+    data: Any,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor with a copy of `data`: a number, nested lists, a NumPy array or a tensor."""
+    if isinstance(data, TensorBase):
+        copy = conversion.to(conversion.detach(data), device=device, copy=True)  # type: ignore[arg-type]
+        return finished(copy, dtype, requires_grad)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ShapeError(f"tensor: the rows of the data differ in length. Pad them to one length. ({error})") from None
+    if array.dtype.kind in "OSU":
+        raise DTypeError(f"tensor: the data must be numbers that fit in 64 bits, but NumPy reads it as {array.dtype}.")
+    if array.dtype == np.float64 and not _has_own_dtype(data):
+        dtype = dtype or get_default_dtype()
+    if isinstance(dtype, DType):
+        with np.errstate(all="ignore"):
+            array = array.astype(dtype.widened.numpy, copy=False)
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    return finished(conversion.upload(array, resolve(device)), dtype, requires_grad)
+
+
+def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike = None) -> Tensor:
+    """`data` itself if it is already such a tensor, and otherwise a copy."""
+    if isinstance(data, TensorBase):
+        return conversion.to(data, device=device, dtype=dtype)  # type: ignore[arg-type]
+    return tensor(data, dtype=dtype, device=device)
+
+
+def from_numpy(ndarray: Array) -> Tensor:
+    """A tensor with the array's values as they are now. Memory is never shared."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy: expected a NumPy array, not {type(ndarray).__name__}. Use `tensor`.")
+    return tensor(ndarray)
+
+
+def full(
+    size: Sequence[int],
+    fill_value: Number,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    fill = _plain("full", fill_value)
+    dtype = dtype or (get_default_dtype() if isinstance(fill, float) else dtypes.OF_PYTHON_TYPE[type(fill)])
+    if not isinstance(dtype, DType):
+        raise TypeError(f"Expected a dtype such as `brazier.float32`, not {dtype!r}.")
+    return finished(apply(FULL, (shape_from((size,)), dtype, resolve(device)), fill), None, requires_grad)
+
+
+def zeros(*sizes: Any, size: Sequence[int] | None = None, **options: Any) -> Tensor:
+    """Takes the options of `full`."""
+    return full(spread(sizes, size), 0.0, **options)
+
+
+def ones(*sizes: Any, size: Sequence[int] | None = None, **options: Any) -> Tensor:
+    """Takes the options of `full`."""
+    return full(spread(sizes, size), 1.0, **options)
+
+
+def empty(*sizes: Any, memory_format: MemoryFormat | None = None, **options: Any) -> Tensor:
+    """The same as `zeros`, which costs nothing if it is overwritten before it is read."""
+    return zeros(*sizes, **options)
+
+
+def like(
+    x: Tensor,
+    dtype: DType | None = None,
+    device: DeviceLike = None,
+    memory_format: MemoryFormat | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """A factory's options, with the dtype and device of `x` unless others are given."""
+    return {"dtype": dtype or x.dtype, "device": device or x.device, **options}
+
+
+def full_like(input: Tensor, fill_value: Number, **options: Any) -> Tensor:
+    return full(input.shape, fill_value, **like(input, **options))
+
+
+def zeros_like(input: Tensor, **options: Any) -> Tensor:
+    return full_like(input, 0, **options)
+
+
+def ones_like(input: Tensor, **options: Any) -> Tensor:
+    return full_like(input, 1, **options)
+
+
+def empty_like(input: Tensor, **options: Any) -> Tensor:
+    return full_like(input, 0, **options)
+
+
+def arange(
+    start: Number = 0,
+    end: Number | None = None,
+    step: Number = 1,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """The numbers from `start` up to but without `end`. With one argument, from 0 up to it."""
+    first, last, stride = (_plain("arange", n) for n in ((0, start, step) if end is None else (start, end, step)))
+    if stride == 0 or not math.isfinite(last - first) or (last - first) * stride < 0:
+        raise ShapeError(f"arange: steps of {stride} never get from {first} to {last}. Change the step's sign or size.")
+    whole = not any(isinstance(n, float) for n in (first, last, stride))
+    count = int(-((first - last) // stride)) if whole else math.ceil((last - first) / stride)
+    steps = apply(IOTA, (Size((count,)), dtypes.int64 if whole else dtypes.float64, resolve(device)))
+    result = (steps if stride == 1 else steps * stride) + first
+    return finished(result, dtype or (None if whole else get_default_dtype()), requires_grad)
+
+
+def linspace(
+    start: Number,
+    end: Number,
+    steps: int,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`steps` evenly spaced numbers, with both ends exact."""
+    first, last = _plain("linspace", start), _plain("linspace", end)
+    index = apply(IOTA, (shape_from((steps,)), dtypes.float64, resolve(device)))
+    gap = (last - first) / max(steps - 1, 1)
+    result = where(index < max(steps // 2, 1), first + index * gap, last - (steps - 1 - index) * gap)
+    return finished(result, dtype or get_default_dtype(), requires_grad)
+
+
+def eye(
+    n: int, m: int | None = None, *, dtype: DType | None = None, device: DeviceLike = None, requires_grad: bool = False
+) -> Tensor:
+    diagonal = arithmetic.eq(unsqueeze(arange(n, device=device), 1), arange(n if m is None else m, device=device))
+    return finished(diagonal, dtype or get_default_dtype(), requires_grad)

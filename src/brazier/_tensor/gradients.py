@@ -1,0 +1,234 @@
+"""Runs backward passes, and gives users their handles on the tape."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+from brazier._autodiff.modes import set_grad_enabled
+from brazier._autodiff.passes import Pass, plan_pass
+from brazier._autodiff.tape import Node, Watch, new_leaf, saved_values, tick
+from brazier._core.errors import DTypeError, ShapeError
+from brazier._ops.arithmetic import add
+from brazier._ops.backward import BACKWARD, propagate
+from brazier._ops.creation import FULL
+from brazier._ops.op import OUT
+from brazier._ops.signature import NUMBERS, Signature, signature_of
+from brazier._ops.value import Value
+from brazier._tensor import conversion, writes
+from brazier._tensor.base import TensorBase, apply, node_of, value_of, wrap
+
+if TYPE_CHECKING:
+    from brazier._tensor.tensor import Tensor
+
+    Tensors = Tensor | Sequence[Tensor]
+    Seeds = Tensor | Sequence[Tensor | None] | None
+
+
+def _listed(tensors: Any) -> list[Any]:
+    return [tensors] if isinstance(tensors, TensorBase) else list(tensors)
+
+
+def _tracked_node(op: str, x: Tensor) -> Node:
+    node = node_of(x)
+    if node is None:
+        raise RuntimeError(
+            f"{op}: this {tuple(x.shape)} tensor does not require grad. Compute it outside `no_grad()`, "
+            "from tensors that have `requires_grad=True`."
+        )
+    return node
+
+
+def _seed(op: str, output: Tensor, given: Tensor | None) -> Tensor:
+    if given is None:
+        if output.shape.numel() != 1:
+            raise ShapeError(
+                f"{op}: the output is {tuple(output.shape)}, not a scalar. Reduce it, as with `sum()`, or pass "
+                "its gradient."
+            )
+        return apply(FULL, (output.shape, output.dtype, output.device), 1)
+    if given.shape != output.shape:
+        raise ShapeError(
+            f"{op}: the gradient is {tuple(given.shape)}, but must be {tuple(output.shape)} like its output."
+        )
+    return conversion.to(given, output)
+
+
+def _run_as_one_op(backward_pass: Pass, seeds: list[tuple[int, Tensor]]) -> list[Any]:
+    inputs = [value_of(seed) for _, seed in seeds]
+    for node in backward_pass.saving:
+        inputs += saved_values(node)
+    specs = [x.spec if type(x) is Value else NUMBERS[type(x)] for x in inputs]
+    signature = signature_of(BACKWARD, (backward_pass.steps, tuple([step for step, _ in seeds])), *specs)
+    return list(map(wrap, signature.run(signature, inputs)))
+
+
+def _run_hooks(watch: Watch, grad: Tensor) -> Tensor:
+    for hook in list(watch.hooks.values()):
+        replacement = hook(grad)
+        if replacement is not None:
+            if (replacement.shape, replacement.dtype) != (grad.shape, grad.dtype):
+                raise ShapeError(f"A hook was given a gradient {grad._spec}, but returned {replacement._spec}.")
+            grad = replacement
+    return grad
+
+
+def _run_rule_by_rule(backward_pass: Pass, seeds: list[tuple[int, Tensor]], create_graph: bool) -> list[Any]:
+    """On tensors, so that the pass can itself go on the tape, and can call users' code."""
+    saved = []
+    for node in backward_pass.saving:
+        for position, item in zip(node.kept, saved_values(node), strict=True):
+            source = node.sources[position] if position >= 0 else node if position == OUT else None
+            saved.append(wrap(item, source) if type(item) is Value else item)
+    watches = {step: node.watch for step, node in enumerate(backward_pass.nodes) if node.watch and node.watch.hooks}
+    hooks: dict[int, Any] = {step: functools.partial(_run_hooks, watch) for step, watch in watches.items()}
+    with set_grad_enabled(create_graph):
+        grads = propagate(backward_pass.steps.content, seeds, saved, hooks)
+        # Rules may hand one tensor to several inputs, or give back a seed.
+        return [None if grad is None else conversion.clone(grad) for grad in grads]
+
+
+def _gradients(
+    op: str,
+    outputs: Tensors,
+    given: Seeds,
+    targets: Collection[Node] | None,
+    retain_graph: bool | None,
+    create_graph: bool,
+) -> dict[Node, Tensor | None]:
+    listed = _listed(outputs)
+    roots = [_tracked_node(op, output) for output in listed]
+    starts = [None] * len(listed) if given is None else _listed(given)
+    if len(starts) != len(listed):
+        raise ValueError(f"{op}: there are {len(listed)} outputs but {len(starts)} gradients for them.")
+    every_seed = [_seed(op, output, start) for output, start in zip(listed, starts, strict=True)]
+    backward_pass = plan_pass(roots, [output._spec for output in listed], targets)
+    seeds = [(step, seed) for step, seed in zip(backward_pass.seeded, every_seed, strict=True) if step is not None]
+    if not backward_pass.wanted:
+        return {}
+    is_plain = not create_graph and len({seed.device for _, seed in seeds}) == 1
+    for node in backward_pass.nodes:
+        if (node.watch is not None and node.watch.hooks) or not (
+            node.signature is None or type(node.signature) is Signature
+        ):
+            is_plain = False
+    grads = _run_as_one_op(backward_pass, seeds) if is_plain else _run_rule_by_rule(backward_pass, seeds, create_graph)
+    if not (create_graph if retain_graph is None else retain_graph):
+        for node in backward_pass.saving:
+            if len(node.kept) > len(node.signature.numbers):
+                node.saved = None
+    return dict(zip(backward_pass.wanted, grads, strict=True))
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensors | None = None,
+) -> None:
+    """Adds the gradients of `tensors` to the `.grad` of every leaf behind them, or of `inputs` alone."""
+    targets = None if inputs is None else {_tracked_node("backward", x) for x in _listed(inputs)}
+    for node, grad in _gradients("backward", tensors, grad_tensors, targets, retain_graph, create_graph).items():
+        watch = _watch(node)
+        if watch.grad is None:
+            watch.grad = grad
+        elif grad is not None:
+            with set_grad_enabled(create_graph):
+                total = apply(add, (), watch.grad, grad)
+                watch.grad = total if create_graph else writes.copy_(watch.grad, total)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs` with respect to `inputs`. No `.grad` changes."""
+    listed = _listed(inputs)
+    targets = [_tracked_node("grad", x) for x in listed]
+    found = _gradients("grad", outputs, grad_outputs, set(targets), retain_graph, create_graph)
+    results = [found.get(node) for node in targets]
+    for position, x in enumerate(listed):
+        if results[position] is None and materialize_grads:
+            results[position] = apply(FULL, (x.shape, x.dtype, x.device), 0)
+        elif results[position] is None and not allow_unused:
+            raise RuntimeError(f"grad: the outputs do not depend on input {position}. Pass `allow_unused=True`.")
+    return tuple(results)
+
+
+def _watch(node: Node) -> Watch:
+    if node.watch is None:
+        node.watch = Watch(keeps_grad=False)
+    return node.watch
+
+
+def is_leaf(x: Tensor) -> bool:
+    node = node_of(x)
+    return node is None or node.signature is None
+
+
+def _dormant_leaf(x: Tensor) -> Node:
+    """Holds `.grad` for a tensor while it does not require one."""
+    if "_leaf" not in x.__dict__:
+        x.__dict__["_leaf"] = new_leaf()
+    return x.__dict__["_leaf"]
+
+
+def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
+    """Makes a leaf collect gradients, or stop doing so."""
+    if not is_leaf(self):
+        if not requires_grad:
+            raise RuntimeError("requires_grad_: only a leaf can stop requiring grad. Use `detach()`.")
+    elif requires_grad and self._node is None:
+        if not self.dtype.is_floating_point:
+            raise DTypeError(f"requires_grad_: {self.dtype} cannot have gradients. Convert with `.float()`.")
+        self._node, self._link = self.__dict__.pop("_leaf", None) or new_leaf(), None
+    elif not requires_grad and self._node is not None:
+        self.__dict__["_leaf"], self._node = self._node, None
+    return self
+
+
+def get_grad(x: Tensor) -> Tensor | None:
+    node = x._node or x.__dict__.get("_leaf")
+    return None if node is None or node.watch is None else node.watch.grad
+
+
+def set_grad(x: Tensor, grad: Tensor | None) -> None:
+    if grad is not None and (grad.shape, grad.dtype, grad.device) != (x.shape, x.dtype, x.device):
+        raise ShapeError(f"grad: {grad._spec} on {grad.device} cannot be the gradient of {x._spec} on {x.device}.")
+    _watch(x._node or _dormant_leaf(x)).grad = grad
+
+
+def retain_grad(self: Tensor) -> None:
+    """Makes `backward` fill `.grad` of a tensor that is not a leaf."""
+    _watch(_tracked_node("retain_grad", self)).keeps_grad = True
+
+
+class RemovableHandle:
+    """Takes a hook away again, by `remove()` or at the end of a `with` block."""
+
+    def __init__(self, hooks: dict[int, Any], hook: Any) -> None:
+        self._hooks = hooks
+        self.id = tick()
+        hooks[self.id] = hook
+
+    def remove(self) -> None:
+        self._hooks.pop(self.id, None)
+
+    def __enter__(self) -> RemovableHandle:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
+
+def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+    """Calls `hook` with this tensor's gradient in each backward pass. A returned tensor replaces the gradient."""
+    return RemovableHandle(_watch(_tracked_node("register_hook", self)).hooks, hook)

@@ -1,0 +1,267 @@
+"""Functions that change a tensor's shape: views, and the copies that join and repeat."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from brazier._core import dtypes
+from brazier._core.errors import ShapeError
+from brazier._core.shapes import Shape, Size, broadcast_shapes, dense_strides, with_size, wrap_dim, wrap_dims
+from brazier._ops import views
+from brazier._ops.chains import CAT, Chain
+from brazier._ops.views import EXPAND, PERMUTE, RESHAPE, SLICE
+from brazier._tensor.aliases import derive, find_move, follow, strides_of
+from brazier._tensor.base import TensorBase, apply, require_tensor
+from brazier._tensor.conversion import MemoryFormat, clone, converted
+
+if TYPE_CHECKING:
+    from brazier._tensor.tensor import Tensor
+
+
+def spread(sizes: tuple[Any, ...], by_keyword: Sequence[int] | None = None) -> tuple[Any, ...]:
+    """Integers that were passed one by one, or as one sequence."""
+    if by_keyword is not None:
+        return tuple(by_keyword)
+    return tuple(sizes[0]) if len(sizes) == 1 and isinstance(sizes[0], tuple | list) else sizes
+
+
+def reshaping(shape: Sequence[int]) -> Chain:
+    return ((RESHAPE, (Size(shape),)),)
+
+
+def slicing(dim: int, start: int, length: int, step: int = 1) -> Chain:
+    return ((SLICE, (dim, Size((start if length else 0, length)), step)),)
+
+
+def _reshape(shape: Shape, *sizes: int) -> Chain:
+    target = [operator.index(size) for size in sizes]
+    if target.count(-1) > 1 or min(target, default=0) < -1:
+        raise ShapeError(f"reshape: {tuple(target)} is not a shape. Sizes cannot be negative, but for one -1.")
+    if -1 in target:
+        known = -math.prod(target)
+        if known == 0 or math.prod(shape) % known:
+            raise ShapeError(
+                f"reshape: {tuple(shape)} has {math.prod(shape)} elements, so no size in place of -1 gives "
+                f"{tuple(target)}. Choose sizes whose product divides that number."
+            )
+        target[target.index(-1)] = math.prod(shape) // known
+    return reshaping(target)
+
+
+def view(self: Tensor, *shape: Any, size: Sequence[int] | None = None) -> Tensor:
+    """The same elements in another shape, always as a view. Unlike PyTorch's, it works whatever the strides."""
+    return derive(self, _reshape, *spread(shape, size))
+
+
+def _reshaped(x: Tensor, build: Any, *args: Any) -> Tensor:
+    move = find_move(x, build, args)
+    return follow(x, move) if move.strided else apply(RESHAPE, (move.view.spec.shape,), x)
+
+
+def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
+    """The same elements in another shape: a view where PyTorch gives one, and otherwise a copy."""
+    return _reshaped(input, _reshape, *spread(sizes, shape))
+
+
+def _flatten(shape: Shape, start_dim: int, end_dim: int) -> Chain:
+    first, last = (wrap_dim("flatten", dim, len(shape)) for dim in (start_dim, end_dim))
+    if first > last:
+        raise ShapeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim} in {tuple(shape)}. Swap them.")
+    return reshaping((*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]))
+
+
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    return _reshaped(input, _flatten, start_dim, end_dim)
+
+
+def _unflatten(shape: Shape, dim: int, *sizes: int) -> Chain:
+    dim = wrap_dim("unflatten", dim, len(shape))
+    return reshaping((*shape[:dim], *_reshape(shape[dim : dim + 1], *sizes)[0][1][0], *shape[dim + 1 :]))
+
+
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    return derive(input, _unflatten, dim, *sizes)
+
+
+def _squeeze(shape: Shape, *dims: int) -> Chain:
+    chosen = wrap_dims("squeeze", dims, len(shape))
+    return reshaping([size for dim, size in enumerate(shape) if size != 1 or dim not in chosen])
+
+
+def squeeze(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
+    return derive(input, _squeeze, *(() if dim is None else spread((dim,))))
+
+
+def _unsqueeze(shape: Shape, dim: int) -> Chain:
+    dim = wrap_dim("unsqueeze", dim, len(shape) + 1)
+    return reshaping((*shape[:dim], 1, *shape[dim:]))
+
+
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    return derive(input, _unsqueeze, dim)
+
+
+def _permute(shape: Shape, *dims: int) -> Chain:
+    return ((PERMUTE, (tuple(wrap_dim("permute", dim, len(shape)) for dim in dims),)),)
+
+
+def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
+    return derive(input, _permute, *spread(order, dims))
+
+
+def _transpose(shape: Shape, dim0: int, dim1: int) -> Chain:
+    first, second = (wrap_dim("transpose", dim, len(shape)) for dim in (dim0, dim1))
+    return _permute(shape, *[{first: second, second: first}.get(dim, dim) for dim in range(len(shape))])
+
+
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    return derive(input, _transpose, dim0, dim1)
+
+
+def t(input: Tensor) -> Tensor:
+    if len(input.shape) > 2:
+        raise ShapeError(f"t: {tuple(input.shape)} has more than two dimensions. Use `transpose` or `mT`.")
+    return transpose(input, 0, -1)
+
+
+def _expand(shape: Shape, *sizes: int) -> Chain:
+    old = (*[-1] * (len(sizes) - len(shape)), *shape)
+    target = [before if size == -1 else operator.index(size) for before, size in zip(old, sizes, strict=False)]
+    if min(target, default=0) < 0:
+        raise ShapeError(f"expand: cannot stretch {tuple(shape)} to {sizes}. A new dimension needs a size, not -1.")
+    return reshaping(shape) if tuple(target) == shape else ((EXPAND, (Size(target),)),)
+
+
+def expand(self: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
+    """A view that repeats dimensions of size 1. A size of -1 keeps a dimension as it is."""
+    return derive(self, _expand, *spread(sizes, size))
+
+
+def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    return derive(input, _expand, *size)
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    shape = broadcast_shapes("broadcast_tensors", *[x.shape for x in tensors])
+    return tuple(broadcast_to(x, shape) for x in tensors)
+
+
+def _sized_dim(op: str, shape: Shape, dim: int) -> tuple[int, int]:
+    if not shape:
+        raise IndexError(f"{op}: a tensor of rank 0 has no dimension {dim}. Use `unsqueeze` first.")
+    dim = wrap_dim(op, dim, len(shape))
+    return dim, shape[dim]
+
+
+def _narrow(shape: Shape, dim: int, start: int, length: int) -> Chain:
+    dim, size = _sized_dim("narrow", shape, dim)
+    start, length = operator.index(start), operator.index(length)
+    first = start + size if start < 0 else start
+    if first < 0 or length < 0 or first + length > size:
+        raise ShapeError(f"narrow: {length} elements from {start} do not fit in dimension {dim} of {tuple(shape)}.")
+    return slicing(dim, first, length)
+
+
+def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    return derive(input, _narrow, dim, start, length)
+
+
+def _select(shape: Shape, dim: int, index: int) -> Chain:
+    dim, size = _sized_dim("select", shape, dim)
+    if not -size <= (index := operator.index(index)) < size:
+        raise IndexError(f"select: index {index} is out of range for dimension {dim} of {tuple(shape)}.")
+    return slicing(dim, index % size, 1) + reshaping((*shape[:dim], *shape[dim + 1 :]))
+
+
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    return derive(input, _select, dim, index)
+
+
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    return tuple([derive(input, _select, dim, index) for index in range(_sized_dim("unbind", input.shape, dim)[1])])
+
+
+def split(tensor: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of consecutive pieces along `dim`: of one size (the last may be smaller), or of the listed sizes."""
+    size = _sized_dim("split", tensor.shape, dim)[1]
+    if isinstance(split_size, tuple | list):
+        lengths = list(split_size)
+    else:
+        piece = operator.index(split_size)  # type: ignore[arg-type]
+        lengths = [min(piece, size - start) for start in range(0, size, piece)] if piece > 0 and size else [0]
+    if sum(lengths) != size:
+        raise ShapeError(
+            f"split: pieces of {split_size} do not add up to {size}, dimension {dim} of {tuple(tensor.shape)}."
+        )
+    parts, start = [], 0
+    for length in lengths:
+        parts.append(derive(tensor, _narrow, dim, start, length))
+        start += length
+    return tuple(parts)
+
+
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    if chunks < 1:
+        raise ShapeError(f"chunk: cannot cut {tuple(input.shape)} into {chunks} chunks. Ask for at least one.")
+    size = _sized_dim("chunk", input.shape, dim)[1]
+    return split(input, -(-size // chunks) if size else [0] * chunks, dim)
+
+
+def is_contiguous(self: Tensor, memory_format: MemoryFormat | None = None) -> bool:
+    if self._view is None or 0 in self.shape:
+        return True
+    strides = zip(self.shape, strides_of(self), dense_strides(self.shape), strict=True)
+    return all(size == 1 or stride == dense for size, stride, dense in strides)
+
+
+def contiguous(self: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
+    """This tensor if PyTorch would call it contiguous, and otherwise a copy. It is never needed for speed."""
+    return self if is_contiguous(self) else clone(self)
+
+
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Joins tensors along a dimension that they have."""
+    if isinstance(tensors, TensorBase) or not tensors:
+        raise ValueError("cat: expected a list or tuple of at least one tensor.")
+    for x in tensors:
+        require_tensor("cat", x)
+    dtype = functools.reduce(dtypes.promote_types, [x._spec.dtype for x in tensors])
+    parts = [converted(x, dtype) for x in tensors if x._spec.shape != (0,)] or [converted(tensors[0], dtype)]
+    first = parts[0].shape
+    dim = _sized_dim("cat", first, dim)[0]
+    for x in parts[1:]:
+        if len(x.shape) != len(first) or with_size(x.shape, dim, first[dim]) != first:
+            raise ShapeError(
+                f"cat: cannot join {tuple(first)} and {tuple(x.shape)} along dimension {dim}. "
+                "Make their sizes equal in all other dimensions."
+            )
+    return apply(CAT, (dim,), *parts)
+
+
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Joins tensors of one shape along a new dimension."""
+    for x in tensors:
+        require_tensor("stack", x)
+        if x.shape != tensors[0].shape:
+            raise ShapeError(f"stack: {tuple(tensors[0].shape)} and {tuple(x.shape)} differ. Pad them to one shape.")
+    return cat([unsqueeze(x, dim) for x in tensors], dim)
+
+
+def repeat(self: Tensor, *repeats: Any) -> Tensor:
+    """A copy with each dimension tiled as often as `repeats` says."""
+    counts = spread(repeats)
+    if len(counts) < len(self.shape):
+        raise ShapeError(f"repeat: {tuple(self.shape)} needs a count for each dimension, but {counts} has fewer.")
+    pairs = list(zip(counts, (*[1] * (len(counts) - len(self.shape)), *self.shape), strict=True))
+    tiles = expand(view(self, [n for _, size in pairs for n in (1, size)]), [n for pair in pairs for n in pair])
+    return apply(RESHAPE, (Size(count * size for count, size in pairs),), tiles)
+
+
+def flip(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
+    """A copy with the elements reversed along `dims`."""
+    listed = spread(order, dims)
+    return clone(functools.reduce(views.flip, wrap_dims("flip", listed, len(input.shape)) if listed else (), input))
