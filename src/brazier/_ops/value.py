@@ -49,6 +49,9 @@ class Backend(ABC):
     def synchronize(self) -> None:
         """Computes every value that is still held, and waits for it."""
 
+    def flush(self) -> None:  # noqa: B027
+        """Starts the work that this thread has recorded, without waiting for it."""
+
     def bounds(self, value: Value) -> tuple[int, int] | None:
         """Limits on an integer value's elements, if some are known without computing anything."""
         return None
