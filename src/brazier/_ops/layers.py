@@ -110,15 +110,15 @@ def _parameter(parameter: Input, x: Any, per_channel: bool) -> Any:
 
 
 class RunningStatistics(Op):
-    """`running_statistics(x, mean, variance, momentum)`: batch norm's averages after one more batch."""
+    """`running_statistics(momentum, x, mean, variance)`: batch norm's averages after one more batch."""
 
     returns_list = True
     differentiable = False
 
-    def infer(self, x: Any, mean: Any, variance: Any, momentum: Any, dims: Dims) -> list[Result]:
+    def infer(self, momentum: Any, x: Any, mean: Any, variance: Any, dims: Dims) -> list[Result]:
         return [(mean.shape, mean.dtype), (variance.shape, variance.dtype)]
 
-    def decompose(self, x: Operand, mean: Operand, variance: Operand, momentum: Input, dims: Dims) -> Any:
+    def decompose(self, momentum: Input, x: Operand, mean: Operand, variance: Operand, dims: Dims) -> Any:
         count = numel(x.shape[dim] for dim in dims)
         batch_mean, biased = _moments(widen(x), dims)
         pairs = ((mean, batch_mean), (variance, biased * count / (count - 1)))

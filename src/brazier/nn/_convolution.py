@@ -1,0 +1,103 @@
+"""Convolution layers."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from brazier._backends.registry import DeviceLike
+from brazier._core.dtypes import DType
+from brazier._core.errors import ShapeError
+from brazier._tensor.creation import empty
+from brazier._tensor.tensor import Tensor
+from brazier.nn import functional as F
+from brazier.nn._linear import reset_by_fan_in
+from brazier.nn._module import Module
+from brazier.nn._parameter import Parameter
+from brazier.nn.functional._windows import Sizes, per_dimension, windows_of
+
+
+class _Convolution(Module):
+    weight: Parameter
+    bias: Parameter | None
+    _rank: ClassVar[int]
+    _function: ClassVar[staticmethod[..., Tensor]]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: DeviceLike = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        name, rank = type(self).__name__, self._rank
+        if groups < 1 or in_channels % groups or out_channels % groups:
+            raise ShapeError(
+                f"{name}: {in_channels} and {out_channels} channels must both divide into {groups} groups."
+            )
+        if padding_mode not in ("zeros", "reflect", "replicate", "circular"):
+            raise ValueError(
+                f'{name}: padding_mode must be "zeros", "reflect", "replicate" or "circular", not {padding_mode!r}.'
+            )
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.kernel_size = per_dimension(name, "kernel_size", kernel_size, rank)
+        self.stride = per_dimension(name, "stride", stride, rank)
+        self.padding = padding if isinstance(padding, str) else per_dimension(name, "padding", padding, rank)
+        self.dilation = per_dimension(name, "dilation", dilation, rank)
+        self.groups = groups
+        self.padding_mode = padding_mode
+        self._margins()  # A padding that cannot work is refused now, not at the first call.
+        shape = (out_channels, in_channels // groups, *self.kernel_size)
+        self.weight = Parameter(empty(shape, device=device, dtype=dtype))
+        self.register_parameter("bias", Parameter(empty(out_channels, device=device, dtype=dtype)) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        reset_by_fan_in(self.weight, self.bias)
+
+    def _margins(self) -> list[int]:
+        """The padding, as `pad` takes it."""
+        windows = windows_of(
+            type(self).__name__, self._rank, self.kernel_size, self.stride, self.padding, self.dilation
+        )
+        return [width for window in reversed(windows) for width in (window.before, window.after)]
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        padding: Sizes | str = self.padding
+        if self.padding_mode != "zeros":
+            input, padding = F.pad(input, self._margins(), self.padding_mode), 0
+        return self._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        changed = self._changed_settings(padding=(0,) * self._rank, dilation=(1,) * self._rank, groups=1)
+        changed += ("" if self.bias is not None else ", bias=False") + self._changed_settings(padding_mode="zeros")
+        return f"{self.in_channels}, {self.out_channels}, {self._settings('kernel_size', 'stride')}{changed}"
+
+
+class Conv1d(_Convolution):
+    """A learned convolution over ([batch,] channels, length)."""
+
+    _rank, _function = 1, staticmethod(F.conv1d)
+
+
+class Conv2d(_Convolution):
+    """A learned convolution over ([batch,] channels, height, width)."""
+
+    _rank, _function = 2, staticmethod(F.conv2d)
+
+
+class Conv3d(_Convolution):
+    """A learned convolution over ([batch,] channels, depth, height, width)."""
+
+    _rank, _function = 3, staticmethod(F.conv3d)

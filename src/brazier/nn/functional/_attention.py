@@ -1,0 +1,66 @@
+"""Scaled dot-product attention."""
+
+from __future__ import annotations
+
+import math
+
+from brazier._core import dtypes
+from brazier._core.errors import DTypeError, ShapeError
+from brazier._core.shapes import broadcast_shapes
+from brazier._ops.attention import ATTENTION, attention_weights
+from brazier._tensor import pointwise
+from brazier._tensor.base import apply
+from brazier._tensor.tensor import Tensor
+from brazier.nn.functional._activations import dropout
+
+_NAME = "scaled_dot_product_attention"
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """`softmax(query @ key.mT * scale + mask) @ value`, for (..., L, E), (..., S, E) and (..., S, Ev).
+
+    A bool mask is true where a query may see a key. With `is_causal`, query i sees the keys up to i. With
+    `enable_gqa`, each head of the key and value, in dimension -3, serves a run of the query's heads.
+    """
+    shape = query._spec.shape
+    if scale is None:
+        scale = 1 / math.sqrt(shape[-1]) if shape and shape[-1] else 1.0
+    mask = () if attn_mask is None else (_additive(attn_mask, query),)
+    if not shape[:-2] == key._spec.shape[:-2] == value._spec.shape[:-2]:
+        if enable_gqa and min(query.ndim, key.ndim, value.ndim) > 2:
+            key, value = _repeat_heads(key, query), _repeat_heads(value, query)
+        batch = broadcast_shapes(_NAME, shape[:-2], key.shape[:-2], value.shape[:-2])
+        query, key, value = (x.expand(*batch, *x.shape[-2:]) if x.ndim > 1 else x for x in (query, key, value))
+    if not dropout_p:
+        return apply(ATTENTION, (bool(is_causal),), query, key, value, scale, *mask)[0]
+    ATTENTION.infer(query, key, value, scale, *mask, is_causal)
+    weights, _ = attention_weights(query, key, scale, mask, is_causal)
+    return dropout(weights, dropout_p).to(value.dtype) @ value
+
+
+def _additive(mask: Tensor, query: Tensor) -> Tensor:
+    if mask.dtype is dtypes.bool_:
+        return pointwise.where(mask, 0.0, -math.inf)
+    if mask.dtype not in (query.dtype, dtypes.float32):
+        raise DTypeError(f"{_NAME}: the mask must be bool, float32 or {query.dtype} like the query, not {mask.dtype}.")
+    return mask
+
+
+def _repeat_heads(x: Tensor, query: Tensor) -> Tensor:
+    *batch, heads, length, width = x.shape
+    if not heads or query.shape[-3] % heads:
+        raise ShapeError(
+            f"{_NAME}: the {query.shape[-3]} heads of the query {tuple(query.shape)} must be a multiple of the "
+            f"{heads} heads of {tuple(x.shape)}."
+        )
+    return x.unsqueeze(-3).expand(*batch, heads, query.shape[-3] // heads, length, width).flatten(-4, -3)

@@ -1,0 +1,131 @@
+"""Lengths of vectors, and the layers that normalise."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from brazier._core.dtypes import finfo
+from brazier._core.errors import ShapeError
+from brazier._ops.layers import NORMALIZE, RUNNING_STATISTICS, fixed_normalize
+from brazier._ops.promotion import require_floating
+from brazier._tensor import pointwise
+from brazier._tensor.base import apply
+from brazier._tensor.tensor import Tensor
+from brazier._tensor.writes import overwrite
+
+
+def vector_norm(x: Tensor, order: float, dim: int | Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    """The p-norm, in the dtype that sums are kept in. Its gradient at zero is zero."""
+    x = x.to(x.dtype.widened)
+    if math.isinf(order):
+        return x.abs().amax(dim, keepdim) if order > 0 else x.abs().amin(dim, keepdim)
+    if order == 0:
+        return (x != 0).sum(dim, keepdim, dtype=x.dtype)
+    total = (x * x if order == 2 else x.abs() ** order).sum(dim, keepdim)
+    if total.requires_grad and order > 0:
+        return pointwise.where(total == 0, 0, pointwise.where(total == 0, 1, total) ** (1 / order))
+    return total.sqrt() if order == 2 else total ** (1 / order)
+
+
+def normalize(input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12) -> Tensor:
+    """Scales the vectors along `dim` to a p-norm of 1."""
+    require_floating("normalize", input)
+    return (input / vector_norm(input, p, dim, keepdim=True).clamp_min(eps)).to(input.dtype)
+
+
+def _require_shape(op: str, x: Tensor, shape: tuple[int, ...], *parameters: Tensor | None) -> None:
+    for parameter in parameters:
+        if parameter is not None and parameter._spec.shape != shape:
+            raise ShapeError(
+                f"{op}: the input is {tuple(x.shape)}, so weights, biases and statistics must be {shape}, but one is "
+                f"{tuple(parameter.shape)}. Make the layer's size match the input."
+            )
+
+
+def _last_dims(op: str, x: Tensor, normalized_shape: Sequence[int], *parameters: Tensor | None) -> tuple[int, ...]:
+    shape, last = x._spec.shape, tuple(normalized_shape)
+    if not last or shape[-len(last) :] != last:
+        raise ShapeError(f"{op}: the input is {tuple(shape)}, but must end with the normalized shape {last}.")
+    _require_shape(op, x, last, *parameters)
+    return tuple(range(len(shape) - len(last), len(shape)))
+
+
+def _channels(op: str, x: Tensor, *parameters: Tensor | None) -> int:
+    shape = x._spec.shape
+    if len(shape) < 2:
+        raise ShapeError(f"{op}: the input is {tuple(shape)}, but must be (batch, channels, ...).")
+    _require_shape(op, x, shape[1:2], *parameters)
+    return shape[1]
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Zero mean and unit variance over the last dimensions, then scaled and shifted."""
+    attrs = (_last_dims("layer_norm", input, normalized_shape, weight, bias), False)
+    return apply(NORMALIZE, attrs, input, eps, 1.0 if weight is None else weight, 0.0 if bias is None else bias)
+
+
+def rms_norm(
+    input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    """Divides by the root mean square over the last dimensions, then scales."""
+    dims = _last_dims("rms_norm", input, normalized_shape, weight)
+    require_floating("rms_norm", input)
+    x = input.to(input.dtype.widened)
+    unit = x * ((x * x).mean(dims, True) + (finfo(x.dtype).eps if eps is None else eps)).rsqrt()
+    return (unit if weight is None else unit * weight).to(input.dtype)
+
+
+def group_norm(
+    input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
+    """Normalises each group of channels of each sample of (batch, channels, ...), then scales and shifts by channel."""
+    channels = _channels("group_norm", input, weight, bias)
+    if num_groups < 1 or channels % num_groups:
+        raise ShapeError(f"group_norm: the channels of {tuple(input.shape)} must divide into {num_groups} groups.")
+    groups = (num_groups, channels // num_groups)
+    aligned = (*groups, *[1] * (input.ndim - 2))
+    gain, shift = 1.0 if weight is None else weight.view(aligned), 0.0 if bias is None else bias.view(aligned)
+    attrs = (tuple(range(2, input.ndim + 1)), False)
+    return apply(NORMALIZE, attrs, input.unflatten(1, groups), eps, gain, shift).flatten(1, 2)
+
+
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalises each channel of (batch, channels, ...).
+
+    In training it uses the batch's statistics, and moves the running ones towards them. Otherwise it uses those.
+    """
+    _channels("batch_norm", input, running_mean, running_var, weight, bias)
+    affine: tuple[Any, Any] = (1.0 if weight is None else weight, 0.0 if bias is None else bias)
+    if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
+        raise ValueError("batch_norm: give both running_mean and running_var. Only training can do without them.")
+    if not training:
+        return apply(fixed_normalize, (), input, eps, *affine, running_mean, running_var)
+    shape = input._spec.shape
+    dims, count = (0, *range(2, len(shape))), shape[0] * math.prod(shape[2:])
+    if count == 1:
+        raise ShapeError(
+            f"batch_norm: training needs more than one value in each channel, but the input is {tuple(shape)}. "
+            "Use a larger batch, or `eval()`."
+        )
+    result = apply(NORMALIZE, (dims, True), input, eps, *affine)
+    if running_mean is not None and running_var is not None and count:
+        running = (running_mean, running_var)
+        overwrite(running, RUNNING_STATISTICS, (dims,), (momentum,), (input, *running))
+    return result

@@ -1,0 +1,152 @@
+"""The base class of optimizers: parameter groups and their state."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from brazier._tensor.tensor import Tensor
+
+Group: TypeAlias = dict[str, Any]
+Params: TypeAlias = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str, Tensor]]
+Closure: TypeAlias = Callable[[], Any]
+
+
+def _flushing(step: Callable[..., Any]) -> Callable[..., Any]:
+    """A step ends an iteration, so it is where a trace that repeats is cut and started."""
+
+    @functools.wraps(step)
+    def flushed(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        loss = step(self, *args, **kwargs)
+        for device in {parameter._spec.device for group in self.param_groups for parameter in group["params"]}:
+            device._backend.flush()
+        return loss
+
+    return flushed
+
+
+def _placed_like(parameter: Tensor, value: Any, keeps_dtype: bool = False) -> Any:
+    """A copy of saved state, with its tensors on the parameter's device and its floats in the parameter's dtype."""
+    if isinstance(value, Tensor):
+        converts = value.is_floating_point() and parameter.is_floating_point() and not keeps_dtype
+        return value.detach().to(parameter.device, parameter.dtype if converts else None, copy=True)
+    if isinstance(value, dict):
+        return {key: _placed_like(parameter, item, key == "step") for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_placed_like(parameter, item) for item in value)
+    return copy.deepcopy(value)
+
+
+class Optimizer:
+    """Changes parameters by their gradients. A subclass passes its options as `defaults`, and defines `step`.
+
+    `params` is parameters, (name, parameter) pairs, or groups: dicts with "params" and the options that differ.
+    """
+
+    def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+        name = type(self).__name__
+        if isinstance(params, Tensor):
+            raise TypeError(f"{name}: expected several parameters or groups, not one tensor. Put it in a list.")
+        self.defaults = defaults
+        self.state: defaultdict[Tensor, Any] = defaultdict(dict)
+        self.param_groups: list[Group] = []
+        given: list[Any] = list(params)
+        if not given:
+            raise ValueError(f"{name}: got an empty parameter list. A generator of parameters can be used only once.")
+        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "step" in vars(cls):
+            cls.step = _flushing(cls.step)  # type: ignore[method-assign]
+
+    def step(self, closure: Closure | None = None) -> Any:
+        """Updates the parameters that have a gradient. `closure` recomputes the loss, which is then returned."""
+        raise NotImplementedError(f"{type(self).__name__} does not define `step`.")
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drops the gradients or, with `set_to_none=False`, fills them with zeros."""
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                node = parameter._node
+                if set_to_none and node is not None and node.watch is not None:
+                    node.watch.grad = None
+                elif (grad := parameter.grad) is not None:
+                    parameter.grad = None if set_to_none else grad.detach_().zero_()
+
+    def add_param_group(self, param_group: Group) -> None:
+        """Adds parameters, with the defaults for the options that the group leaves out."""
+        name = type(self).__name__
+        if not isinstance(param_group, dict):
+            raise TypeError(f"{name}: a parameter group is a dict, not {type(param_group).__name__}.")
+        given = param_group["params"]
+        if isinstance(given, set):
+            raise TypeError(f"{name}: a set has no fixed order, which saved state relies on. Use a list.")
+        listed = [given] if isinstance(given, Tensor) else list(given)
+        names = [item[0] for item in listed if isinstance(item, tuple)]
+        parameters = [item[1] if isinstance(item, tuple) else item for item in listed]
+        if names and len(names) != len(parameters):
+            raise ValueError(f"{name}: only some parameters of the group have names. Name all of them, or none.")
+        taken = {id(parameter) for group in self.param_groups for parameter in group["params"]}
+        for parameter in parameters:
+            if not isinstance(parameter, Tensor):
+                raise TypeError(f"{name}: only tensors can be optimized, not {type(parameter).__name__}.")
+            if not parameter.is_leaf and not self.defaults.get("differentiable"):
+                raise ValueError(f"{name}: cannot optimize a non-leaf tensor. Use `detach().requires_grad_()`.")
+            if id(parameter) in taken:
+                raise ValueError(f"{name}: a parameter {tuple(parameter.shape)} is in more than one parameter group.")
+        if len(set(map(id, parameters))) != len(parameters):
+            warnings.warn(f"{name}: the group has duplicate parameters. List each one once.", stacklevel=3)
+        param_group["params"] = parameters
+        if names:
+            param_group["param_names"] = names
+        for option, default in self.defaults.items():
+            param_group.setdefault(option, default)
+        self.param_groups.append(param_group)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The groups and the state, with each parameter replaced by its position among all groups."""
+        positions: dict[Tensor, int] = {}
+        for position, parameter in enumerate(x for group in self.param_groups for x in group["params"]):
+            positions.setdefault(parameter, position)
+        groups = [
+            {
+                **{key: value for key, value in group.items() if key != "params"},
+                "params": [*map(positions.get, group["params"])],
+            }
+            for group in self.param_groups
+        ]
+        state = {positions.get(key, key): copy.copy(value) for key, value in self.state.items()}
+        return {"state": state, "param_groups": groups}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Takes the options and a copy of the state from an optimizer whose groups had the same sizes."""
+        saved = copy.deepcopy(state_dict["param_groups"])
+        theirs, ours = ([len(group["params"]) for group in groups] for groups in (saved, self.param_groups))
+        if theirs != ours:
+            raise ValueError(
+                f"load_state_dict: the saved groups have {theirs} parameters, but this optimizer's have {ours}. "
+                "Build it with the same groups."
+            )
+        parameters = {}
+        for group, own in zip(saved, self.param_groups, strict=True):
+            parameters.update(zip(group["params"], own["params"], strict=True))
+            group.update({**own, **group, "params": own["params"]})
+        state: defaultdict[Tensor, Any] = defaultdict(dict)
+        for key, value in state_dict["state"].items():
+            state[parameters.get(key, key)] = _placed_like(parameters[key], value) if key in parameters else value
+        self.state, self.param_groups = state, saved
+
+    def __repr__(self) -> str:
+        lines = [f"{type(self).__name__} ("]
+        for number, group in enumerate(self.param_groups):
+            lines += [
+                f"Parameter Group {number}",
+                *[f"    {key}: {group[key]}" for key in sorted(group) if key != "params"],
+            ]
+        return "\n".join([*lines, ")"])
