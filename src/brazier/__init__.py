@@ -31,6 +31,7 @@ from brazier._core.dtypes import (
 from brazier._core.dtypes import bool_ as bool
 from brazier._core.errors import DeviceError, DTypeError, OutOfMemoryError, ShapeError
 from brazier._core.shapes import Size
+from brazier._store import load, save
 from brazier._tensor.conversion import channels_last, clone, contiguous_format, detach, preserve_format
 from brazier._tensor.creation import (
     arange,
@@ -298,6 +299,7 @@ __all__ = [
     "le",
     "lerp",
     "linspace",
+    "load",
     "log",
     "log1p",
     "log_softmax",
@@ -349,6 +351,7 @@ __all__ = [
     "reshape",
     "round",
     "rsqrt",
+    "save",
     "scatter",
     "scatter_add",
     "select",

@@ -1,0 +1,178 @@
+"""Nested Python values as JSON, with their tensors listed apart. docs/checkpoints.md gives the format."""
+
+from __future__ import annotations
+
+import json
+import math
+import reprlib
+from collections import Counter, OrderedDict
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from brazier._core import dtypes
+from brazier._core.device import Device
+from brazier._core.dtypes import DType
+from brazier._core.errors import DeviceError
+from brazier._core.shapes import Size
+from brazier._store.errors import CheckpointError, damaged
+from brazier._tensor.tensor import Tensor
+from brazier.nn._parameter import Parameter
+
+VERSION = 1
+#: How many containers may lie inside one another.
+MAX_DEPTH = 100
+
+_MAPPINGS: dict[str, type] = {"dict": dict, "ordered_dict": OrderedDict, "counter": Counter}
+_COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set}
+_TAGS = {cls: tag for tag, cls in (_MAPPINGS | _COLLECTIONS).items()}
+
+#: The keys and indices that lead from the saved object to a value.
+Place: TypeAlias = tuple[Any, ...]
+
+
+class Entry(NamedTuple):
+    """One tensor object. Entries with the same name are tied: they share their elements."""
+
+    name: str
+    device: str
+    requires_grad: bool
+    parameter: bool
+
+
+def encode(obj: object) -> tuple[str, dict[str, Tensor]]:
+    """The JSON text for `obj`, and the tensors to store beside it by name."""
+    encoder = _Encoder()
+    root = encoder.encode(obj, ())
+    document = {"version": VERSION, "tensors": [entry._asdict() for entry in encoder.entries], "root": root}
+    return json.dumps(document, separators=(",", ":"), allow_nan=False), encoder.stored
+
+
+class _Encoder:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.stored: dict[str, Tensor] = {}
+        self._index_by_identity: dict[int, int] = {}
+        self._name_by_elements: dict[object, str] = {}
+
+    def encode(self, obj: Any, place: Place) -> Any:
+        if isinstance(obj, np.generic) and obj.dtype.kind in "biuf":
+            obj = obj.item()
+        kind = type(obj)
+        if obj is None or kind in (bool, int, str):
+            return obj
+        if kind is float:
+            return obj if math.isfinite(obj) else {"float": repr(obj)}
+        if isinstance(obj, Tensor):
+            return {"tensor": self._index(obj, place)}
+        if kind is Size:
+            return {"size": list(obj)}
+        if kind is DType:
+            return {"dtype": obj.name}
+        if kind is Device:
+            return {"device": str(obj)}
+        if kind is list or kind in _TAGS:
+            return self._container(obj, place)
+        where = "obj" + "".join(f"[{key!r}]" for key in place)
+        fix = "Save its `state_dict()`." if hasattr(obj, "state_dict") else "Convert it to one of those."
+        raise TypeError(
+            f"save: {where} is of type {kind.__name__}, but a checkpoint holds only tensors, numbers, strings, "
+            f"None, and plain dicts, lists, tuples and sets of them. {fix}"
+        )
+
+    def _container(self, obj: Any, place: Place) -> Any:
+        if len(place) >= MAX_DEPTH:
+            raise ValueError(
+                f"save: obj[{place[0]!r}] is nested more than {MAX_DEPTH} deep, or contains itself. Flatten it."
+            )
+        if isinstance(obj, dict):
+            items = [[self.encode(key, (*place, key)), self.encode(value, (*place, key))] for key, value in obj.items()]
+        else:
+            items = [self.encode(item, (*place, index)) for index, item in enumerate(obj)]
+        return items if type(obj) is list else {_TAGS[type(obj)]: items}
+
+    def _index(self, tensor: Tensor, place: Place) -> int:
+        if id(tensor) not in self._index_by_identity:
+            elements = (tensor._cell, tensor._view and tensor._view.chain)
+            if elements not in self._name_by_elements:
+                name = self._name_by_elements[elements] = self._unused_name(place)
+                self.stored[name] = tensor
+            self._index_by_identity[id(tensor)] = len(self.entries)
+            name = self._name_by_elements[elements]
+            self.entries.append(Entry(name, str(tensor.device), tensor.requires_grad, isinstance(tensor, Parameter)))
+        return self._index_by_identity[id(tensor)]
+
+    def _unused_name(self, place: Place) -> str:
+        name = ".".join(map(str, place)).encode(errors="backslashreplace").decode() if place else "tensor"
+        while name in self.stored or name == "__metadata__":
+            name += f"#{len(self.stored)}"
+        return name
+
+
+def decode(text: str, make_tensor: Callable[[Entry], Tensor]) -> Any:
+    """The object that `encode` gave `text` for. Nothing in the text is trusted."""
+    try:
+        document = json.loads(text)
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError as error:
+        raise damaged(f"its structure is not JSON ({error})") from None
+    match document:
+        case {"version": int(version)} if version > VERSION:
+            raise CheckpointError(
+                f"it has format version {version}, and this Brazier reads up to version {VERSION}. "
+                "Upgrade with `pip install --upgrade brazier-ml`."
+            )
+        case {"version": 1, "tensors": list(entries), "root": root}:
+            return _decode(root, [make_tensor(_entry(entry)) for entry in entries], 0)
+    raise damaged("its structure lacks a valid version, tensor list or root")
+
+
+def _entry(node: Any) -> Entry:
+    match node:
+        case {"name": str(name), "device": str(device), "requires_grad": bool(tracked), "parameter": bool(parameter)}:
+            return Entry(name, device, tracked, parameter)
+    raise _malformed(node)
+
+
+def _decode(node: Any, tensors: list[Tensor], depth: int) -> Any:
+    if not isinstance(node, list | dict):
+        return node
+    if isinstance(node, list):
+        return _decode_items(node, tensors, depth)
+    try:
+        match list(node.items()):
+            case [("float", "nan" | "inf" | "-inf" as text)]:
+                return float(text)
+            case [("tensor", int(index))] if 0 <= index < len(tensors):
+                return tensors[index]
+            case [("size", list(sizes))] if all(type(size) is int for size in sizes):
+                return Size(sizes)
+            case [("dtype", str(name))]:
+                return dtypes.named(name)
+            case [("device", str(name))]:
+                return Device(name)
+            case [(tag, list(items))] if tag in _COLLECTIONS:
+                return _COLLECTIONS[tag](_decode_items(items, tensors, depth))
+            case [(tag, list(pairs))] if tag in _MAPPINGS and all(type(p) is list and len(p) == 2 for p in pairs):
+                keys = _decode_items([key for key, _ in pairs], tensors, depth)
+                values = _decode_items([value for _, value in pairs], tensors, depth)
+                return _MAPPINGS[tag](dict(zip(keys, values, strict=True)))
+    except (TypeError, DeviceError) as error:  # An unhashable key, or a name that is no dtype or device.
+        raise damaged(f"its structure is invalid ({error})") from None
+    raise _malformed(node)
+
+
+def _decode_items(items: list[Any], tensors: list[Tensor], depth: int) -> list[Any]:
+    if depth >= MAX_DEPTH:
+        raise _too_deep()
+    return [_decode(item, tensors, depth + 1) for item in items]
+
+
+def _too_deep() -> CheckpointError:
+    return damaged(f"its structure is nested more than {MAX_DEPTH} deep")
+
+
+def _malformed(node: Any) -> CheckpointError:
+    return damaged(f"its structure holds {reprlib.repr(node)}, which is not in the format")
