@@ -1,0 +1,15 @@
+"""The `brazier` command. Each subcommand is a module here."""
+
+import click
+
+from brazier import __version__
+from brazier._cli.demo import demo
+from brazier._cli.devices import devices
+
+__all__ = ["main"]
+
+
+@click.group(commands=[demo, devices], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="brazier")
+def main() -> None:
+    """Brazier: write PyTorch-style code, get compiled speed."""
