@@ -59,7 +59,7 @@ class Linear(Module):
 
 
 class Embedding(Module):
-    """A table of vectors, from indices of (...) to (..., embedding_dim). The row `padding_idx` starts and stays zero."""
+    """A table of vectors, from indices of (...) to (..., embedding_dim). The row `padding_idx` stays zero."""
 
     weight: Parameter
 

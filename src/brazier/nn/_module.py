@@ -374,7 +374,7 @@ class Module:
 
     def _changed_settings(self, **defaults: Any) -> str:
         """The settings that differ from their defaults, each after a comma."""
-        return "".join(f", {self._settings(name)}" for name, value in defaults.items() if getattr(self, name) != value)
+        return "".join(f", {name}={own}" for name, value in defaults.items() if (own := getattr(self, name)) != value)
 
     def _child_lines(self) -> list[str]:
         return [f"({name}): {child!r}" for name, child in self._module_table.items()]

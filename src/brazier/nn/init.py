@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -83,7 +84,7 @@ def trunc_normal_(
     # uniformly, after cutting off the tail where the density is below exp(-18) of its peak.
     from_normal = low <= 0 <= high and high - low > 1
     reach = math.sqrt(nearest**2 + 36)
-    options = {"dtype": tensor.dtype.widened, "device": tensor.device, "generator": generator}
+    options: dict[str, Any] = {"dtype": tensor.dtype.widened, "device": tensor.device, "generator": generator}
     result = creation.full_like(tensor, math.nan, dtype=tensor.dtype.widened)
     while (pending := result.isnan()).any():
         if from_normal:

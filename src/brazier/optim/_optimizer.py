@@ -133,7 +133,7 @@ class Optimizer:
                 f"load_state_dict: the saved groups have {theirs} parameters, but this optimizer's have {ours}. "
                 "Build it with the same groups."
             )
-        parameters = {}
+        parameters: dict[Any, Tensor] = {}
         for group, own in zip(saved, self.param_groups, strict=True):
             parameters.update(zip(group["params"], own["params"], strict=True))
             group.update({**own, **group, "params": own["params"]})
@@ -143,10 +143,8 @@ class Optimizer:
         self.state, self.param_groups = state, saved
 
     def __repr__(self) -> str:
-        lines = [f"{type(self).__name__} ("]
+        groups = []
         for number, group in enumerate(self.param_groups):
-            lines += [
-                f"Parameter Group {number}",
-                *[f"    {key}: {group[key]}" for key in sorted(group) if key != "params"],
-            ]
-        return "\n".join([*lines, ")"])
+            options = [f"    {key}: {group[key]}\n" for key in sorted(group) if key != "params"]
+            groups.append(f"\nParameter Group {number}\n{''.join(options)}")
+        return f"{type(self).__name__} ({''.join(groups)})"

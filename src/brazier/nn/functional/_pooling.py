@@ -77,7 +77,8 @@ def _adaptive_avg_pool(name: str, rank: int) -> Callable[..., Tensor]:
         lengths = input.shape[-rank:]
         if input.ndim - rank not in (1, 2) or 0 in lengths:
             raise ShapeError(
-                f"{name}: the input is {tuple(input.shape)}, but must be ([batch,] channels) and {rank} lengths above 0."
+                f"{name}: the input is {tuple(input.shape)}, but must be ([batch,] channels, *lengths), "
+                f"with {rank} lengths above 0."
             )
         if isinstance(output_size, Sequence) and len(output_size) == rank:
             output_size = [length if n is None else n for n, length in zip(output_size, lengths, strict=True)]
