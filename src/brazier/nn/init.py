@@ -43,9 +43,9 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     return _GAINS[nonlinearity]
 
 
-@no_grad()
 def constant_(tensor: Tensor, val: float) -> Tensor:
-    return tensor.fill_(val)
+    with no_grad():
+        return tensor.fill_(val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
@@ -56,17 +56,16 @@ def ones_(tensor: Tensor) -> Tensor:
     return constant_(tensor, 1)
 
 
-@no_grad()
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
-    return tensor.uniform_(a, b, generator=generator)
+    with no_grad():
+        return tensor.uniform_(a, b, generator=generator)
 
 
-@no_grad()
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
-    return tensor.normal_(mean, std, generator=generator)
+    with no_grad():
+        return tensor.normal_(mean, std, generator=generator)
 
 
-@no_grad()
 def trunc_normal_(
     tensor: Tensor,
     mean: float = 0.0,
@@ -94,7 +93,8 @@ def trunc_normal_(
             draw = random.rand(tensor.shape, **options) * (min(high, reach) - max(low, -reach)) + max(low, -reach)
             accepted = random.rand(tensor.shape, **options) < ((nearest - draw) * (nearest + draw) / 2).exp()
         result = pointwise.where(pending & accepted, draw, result)
-    return tensor.copy_((result * std + mean).clamp(a, b))
+    with no_grad():
+        return tensor.copy_((result * std + mean).clamp(a, b))
 
 
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
@@ -149,25 +149,23 @@ def kaiming_normal_(
     return normal_(tensor, 0.0, _kaiming_deviation(tensor, a, mode, nonlinearity), generator)
 
 
-@no_grad()
 def eye_(tensor: Tensor) -> Tensor:
     if tensor.ndim != 2:
         raise ShapeError(f"eye_: the tensor is {tuple(tensor.shape)}, but must have two dimensions.")
-    return tensor.copy_(creation.eye(*tensor.shape, device=tensor.device))
+    with no_grad():
+        return tensor.copy_(creation.eye(*tensor.shape, device=tensor.device))
 
 
-@no_grad()
 def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     """The weight of a convolution that passes on as many of its input channels as it can."""
     if tensor.ndim not in (3, 4, 5) or tensor.shape[0] % groups:
         raise ShapeError(f"dirac_: {tuple(tensor.shape)} is not the weight of a convolution with {groups} groups.")
     outputs, inputs, *taps = tensor.shape
-    centre = tensor.zero_()[(..., *[size // 2 for size in taps])]
+    centre = zeros_(tensor).detach()[(..., *[size // 2 for size in taps])]
     centre.copy_(creation.eye(outputs // groups, inputs, device=tensor.device).repeat(groups, 1))
     return tensor
 
 
-@no_grad()
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
     """Orthonormal rows or columns, whichever are fewer, with later dimensions flattened. The QR runs on the host."""
     if tensor.ndim < 2:
@@ -178,4 +176,5 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
         random.randn(tall, dtype=tensor.dtype.widened, device=tensor.device, generator=generator).numpy()
     )
     q *= gain * np.sign(np.diagonal(r))  # QR's own choice of signs would bias the distribution.
-    return tensor.copy_(creation.tensor((q.T if rows < columns else q).reshape(tensor.shape), device=tensor.device))
+    with no_grad():
+        return tensor.copy_(creation.tensor((q.T if rows < columns else q).reshape(tensor.shape), device=tensor.device))

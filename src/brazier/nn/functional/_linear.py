@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from brazier._autodiff.modes import no_grad
 from brazier._core import dtypes
 from brazier._core.errors import ShapeError
 from brazier._ops import products
@@ -50,7 +49,7 @@ def embedding(
     require_index("embedding", input)
     check_range("embedding", input, shape[0])
     if max_norm is not None:
-        _shorten_rows(weight, input.flatten(), max_norm, norm_type)
+        _shorten_rows(weight.detach(), input.flatten(), max_norm, norm_type)
     rows = apply(EMBEDDING, (None if padding_idx is None else padding_row(padding_idx, shape[0]),), weight, input)
     if scale_grad_by_freq and rows.requires_grad:
         ids = input.flatten()
@@ -60,7 +59,6 @@ def embedding(
     return rows
 
 
-@no_grad()
 def _shorten_rows(weight: Tensor, ids: Tensor, max_norm: float, norm_type: float) -> None:
     rows = weight.index_select(0, ids)
     norms = vector_norm(rows, norm_type, 1, keepdim=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 
-from brazier._autodiff.modes import no_grad
 from brazier._core.dtypes import promote_types
 from brazier._tensor import creation, shaping
 from brazier._tensor.tensor import Tensor
@@ -13,11 +12,11 @@ from brazier.nn.functional._norms import vector_norm
 
 
 def _grads(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    """Detached, so that work on them stays off the tape. Writes still reach them."""
     listed = [parameters] if isinstance(parameters, Tensor) else parameters
-    return [grad for parameter in listed if (grad := parameter.grad) is not None]
+    return [grad.detach() for parameter in listed if (grad := parameter.grad) is not None]
 
 
-@no_grad()
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],
     max_norm: float,
@@ -41,7 +40,6 @@ def clip_grad_norm_(
     return norm.to(functools.reduce(promote_types, {grad.dtype for grad in grads}))
 
 
-@no_grad()
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
     """Clamps each element of the gradients to within `clip_value` of zero."""
     for grad in _grads(parameters):
