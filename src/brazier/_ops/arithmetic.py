@@ -101,7 +101,8 @@ class Remainder(Fmod):
     """The remainder with the sign of the divisor."""
 
     def reference(self, a: Array, b: Array) -> Array:
-        return np.remainder(a, b)
+        rest = np.fmod(a, b)  # Unlike NumPy's, PyTorch's zero keeps the sign of the dividend.
+        return np.where(rest == 0, rest, np.remainder(a, b))
 
     def gradient(self, call: Call, grad: Operand) -> Gradients:
         return grad, -grad * floor_divide(*call.inputs) if call.needs[1] else None
@@ -143,7 +144,8 @@ class FloorDivide(TruncDivide):
         rest = fmod.lower(a, b)
         rounded_up = (rest != 0) & ((rest < 0) != (b < 0))
         if a.dtype.is_floating_point:  # Python's method: `floor(a / b)` is wrong where the quotient rounds up.
-            return lang.where(b == 0, a / b, lang.intrinsic("roundeven", (a - rest) / b) - rounded_up)
+            whole = lang.intrinsic("roundeven", (a - rest) / b) - rounded_up
+            return lang.where(b == 0, a / b, lang.where(whole == 0, a / b * 0.0, whole))  # Zero, too, has a sign.
         return super().lower(a, b) - rounded_up
 
 

@@ -49,8 +49,8 @@ class Elementwise(Op):
         return shape, dtypes.bool_ if self.is_predicate else dtype
 
     def conversion(self, x: Any, dtype: DType) -> DType:
-        """What to convert an operand to. A number keeps float32's precision beside a half type, as in PyTorch."""
-        return dtype.widened if x.weak and not self.is_predicate else dtype
+        """What to convert an operand to. A scalar keeps float32's precision beside a half type, as in PyTorch."""
+        return dtype.widened if not x.shape and not self.is_predicate else dtype
 
     def lower(self, *args: Any) -> lang.Value:
         """The op in the kernel language."""

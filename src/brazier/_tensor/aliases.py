@@ -106,9 +106,10 @@ def find_move(x: Tensor, build: Builder, args: tuple[Any, ...]) -> Move:
     move = _MOVES.get(key)
     if move is None:
         steps = build(x._spec.shape, *args)
+        relative = extended(x._spec, steps)  # First, so that an error names the shape that the user has.
         reshapes = x._view is not None and len(steps) == 1 and steps[0][0] is RESHAPE
         strided = not reshapes or reshaped_strides(x.shape, strides_of(x), steps[0][1][0]) is not None
-        move = Move(extended(start, steps), extended(x._spec, steps), strided)
+        move = Move(extended(start, steps), relative, strided)
         if not _holds_tensor(args):  # A tensor that stands for an integer may change.
             _MOVES.keep(key, move)
     return move

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from brazier._autodiff.modes import no_grad
 from brazier._backends.registry import DeviceLike, resolve
 from brazier._core import dtypes
 from brazier._core.dtypes import DType, Number
@@ -47,10 +48,10 @@ def _plain(op: str, number: Any) -> Number:
     return conversion.item(number) if isinstance(number, TensorBase) else as_number(op, number)  # type: ignore[arg-type]
 
 
-def _has_own_dtype(data: Any) -> bool:
+def _is_given_as_float64(data: Any) -> bool:
     while isinstance(data, list | tuple) and data:
         data = data[0]
-    return hasattr(data, "dtype")
+    return str(getattr(data, "dtype", "")).endswith(("float64", "f8"))
 
 
 def tensor(
@@ -66,12 +67,13 @@ def tensor(
         copy = conversion.to(conversion.detach(data), device=device, copy=True)  # type: ignore[arg-type]
         return finished(copy, dtype, requires_grad)
     try:
-        array = np.asarray(data)
+        with no_grad():  # The lists may hold tensors that require grad.
+            array = np.asarray(data)
     except ValueError as error:
         raise ShapeError(f"tensor: the rows of the data differ in length. Pad them to one length. ({error})") from None
     if array.dtype.kind in "OSU":
         raise DTypeError(f"tensor: the data must be numbers that fit in 64 bits, but NumPy reads it as {array.dtype}.")
-    if array.dtype == np.float64 and not _has_own_dtype(data):
+    if array.dtype == np.float64 and not _is_given_as_float64(data):
         dtype = dtype or get_default_dtype()
     if isinstance(dtype, DType):
         with np.errstate(all="ignore"):
@@ -107,6 +109,8 @@ def full(
     dtype = dtype or (get_default_dtype() if isinstance(fill, float) else dtypes.OF_PYTHON_TYPE[type(fill)])
     if not isinstance(dtype, DType):
         raise TypeError(f"Expected a dtype such as `brazier.float32`, not {dtype!r}.")
+    if dtype.is_integer and not -dtype.highest - 1 <= fill <= dtype.highest:  # A negative number wraps if unsigned.
+        raise DTypeError(f"full: {dtype} cannot hold {fill}. Use a wider dtype, or a value within `iinfo(dtype)`.")
     return finished(apply(FULL, (shape_from((size,)), dtype, resolve(device)), fill), None, requires_grad)
 
 

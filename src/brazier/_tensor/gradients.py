@@ -190,7 +190,9 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
         if not self.dtype.is_floating_point:
             raise DTypeError(f"requires_grad_: {self.dtype} cannot have gradients. Convert with `.float()`.")
         self._node, self._link = self.__dict__.pop("_leaf", None) or new_leaf(), None
+        _watch(self._node).keeps_grad = True
     elif not requires_grad and self._node is not None:
+        _watch(self._node).keeps_grad = False  # Tapes that were recorded earlier still lead to it.
         self.__dict__["_leaf"], self._node = self._node, None
     return self
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from brazier._core import dtypes
-from brazier._core.errors import ShapeError, index_error
+from brazier._core.errors import DTypeError, ShapeError, index_error
 from brazier._core.shapes import Shape, Size, broadcast_shapes, with_size, wrap_dim
 from brazier._ops.chains import Chain
 from brazier._ops.elementwise import where
@@ -220,6 +220,8 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
 
 
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    if mask.dtype is not dtypes.bool_:
+        raise DTypeError(f"masked_select: the mask must be bool, not {mask.dtype}. Compare it, as in `mask != 0`.")
     values, stretched = shaping.broadcast_tensors(input, mask)
     return getitem(values, stretched)
 

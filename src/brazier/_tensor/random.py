@@ -140,8 +140,15 @@ def randint(
     first, last = map(operator.index, [low, *given][-3:-1])
     if first >= last:
         raise ValueError(f"randint: no whole number lies from {first} up to {last}. Make high greater than low.")
+    if dtype is not None and not dtype.lowest <= first <= last - 1 <= dtype.highest:
+        raise ValueError(f"randint: {dtype} cannot hold the numbers from {first} up to {last}. Use a wider dtype.")
     bits = (generator or default_generator)._bits(creation.shape_from((given[-1],)), device)
-    return creation.finished(arithmetic.remainder(bits, last - first) + first, dtype, requires_grad)
+    span: TensorOrNumber = last - first
+    if span >= 1 << 63:
+        span = creation.tensor(span, dtype=dtypes.uint64, device=device)
+        bits = conversion.converted(bits, dtypes.uint64)
+    offsets = conversion.converted(arithmetic.remainder(bits, span), dtypes.int64)
+    return creation.finished(offsets + first, dtype, requires_grad)
 
 
 def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None) -> Tensor:

@@ -12,6 +12,7 @@ from brazier._core.dtypes import DType
 from brazier._core.shapes import wrap_dim, wrap_dims
 from brazier._ops import arithmetic, transcendental
 from brazier._ops import reductions as ops
+from brazier._ops.elementwise import where
 from brazier._ops.indexing import take_along
 from brazier._ops.op import Op
 from brazier._ops.promotion import require_floating
@@ -103,7 +104,7 @@ def _with_positions(op: Op, x: Tensor, dim: int, keepdim: bool) -> ValuesAndIndi
 
 
 def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
-    """The largest element; with `dim`, the largest along it and their indices; with a tensor, the larger of each pair."""
+    """The largest element; with `dim`, the largest along it and their indices; with a tensor, the larger of two."""
     if isinstance(dim, TensorBase):
         return apply(arithmetic.maximum, (), input, dim)
     return amax(input, None, keepdim) if dim is None else _with_positions(ops.ARGMAX, input, dim, keepdim)
@@ -145,7 +146,9 @@ def std(
     *,
     correction: float | None = None,
 ) -> Tensor:
-    return converted(transcendental.sqrt(_variance("std", input, dim, unbiased, keepdim, correction)), input.dtype)
+    variance = _variance("std", input, dim, unbiased, keepdim, correction)
+    # The selection stops the root's infinite slope at zero, so that equal elements get a gradient of zero, not NaN.
+    return converted(transcendental.sqrt(where(variance == 0, 0, variance)), input.dtype)
 
 
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:

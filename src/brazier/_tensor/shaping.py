@@ -87,13 +87,13 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return derive(input, _unflatten, dim, *sizes)
 
 
-def _squeeze(shape: Shape, *dims: int) -> Chain:
-    chosen = wrap_dims("squeeze", dims, len(shape))
+def _squeeze(shape: Shape, dims: tuple[int, ...] | None) -> Chain:
+    chosen = () if dims == () else wrap_dims("squeeze", dims, len(shape))
     return reshaping([size for dim, size in enumerate(shape) if size != 1 or dim not in chosen])
 
 
 def squeeze(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
-    return derive(input, _squeeze, *(() if dim is None else spread((dim,))))
+    return derive(input, _squeeze, None if dim is None else spread((dim,)))
 
 
 def _unsqueeze(shape: Shape, dim: int) -> Chain:

@@ -500,6 +500,11 @@ class Tensor(TensorBase):
             self._attributes(),
         )
 
+    def __copy__(self) -> Tensor:
+        result = gradients.requires_grad_(alias(self, type(self)), self.requires_grad)
+        result.__dict__.update(self._attributes())
+        return result
+
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
         if not self.is_leaf:
             raise RuntimeError("deepcopy: only a leaf tensor can be copied. Use `detach().clone()`.")

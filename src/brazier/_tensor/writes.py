@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from brazier._autodiff.modes import MODE
-from brazier._autodiff.tape import Node, tick
+from brazier._autodiff.tape import Node, Watch, tick
 from brazier._core.errors import DTypeError, ShapeError
 from brazier._core.shapes import Size
 from brazier._ops.chains import WRITE
@@ -43,7 +43,8 @@ def _write(target: Tensor, source: Tensor, stamp: int, *, adopt: bool) -> None:
     cell, view, source_node = target._cell, target._view, node_of(source)
     old = cell.value
     base, relative, _ = target._link or (target, None, None)
-    tracked = MODE.enabled and target.dtype.is_floating_point and (source_node or base._node) is not None
+    earlier = base._node
+    tracked = MODE.enabled and target.dtype.is_floating_point and (source_node or earlier) is not None
     if (
         adopt
         and view is None
@@ -60,6 +61,9 @@ def _write(target: Tensor, source: Tensor, stamp: int, *, adopt: bool) -> None:
         if tracked:
             attrs = (_WHOLE if relative is None else relative.boxed,)
             base._node = Node(signature_of(WRITE, attrs, base._spec, source._spec), (base._node, source_node))
+    if tracked and earlier and earlier.watch and earlier.watch.keeps_grad and base._node:
+        earlier.watch.keeps_grad = False  # `retain_grad` follows the tensor, while hooks stay with the old value.
+        base._node.watch = Watch(keeps_grad=True)
     if base._versioned:
         old.overwritten = stamp
 
