@@ -1,0 +1,1 @@
+"""Brazier's tests. Helpers are imported from this package, as in `tests.conformance.compare`."""

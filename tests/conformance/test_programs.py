@@ -1,0 +1,28 @@
+"""Random programs. `python -m tests.conformance.programs` runs more of them."""
+
+import pytest
+
+from tests.conformance.generator import generate
+from tests.conformance.programs import check, script
+
+SEEDS = range(60)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_device_agrees_with_numpy(seed, jit_device):
+    check(seed, jit_device)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_numpy_agrees_with_pytorch(seed, torch):
+    check(seed, "pytorch")
+
+
+def test_a_seed_always_gives_the_same_program():
+    assert generate(3) == generate(3) != generate(4)
+
+
+def test_a_printed_program_runs_by_itself():
+    namespace = {}
+    exec(script(generate(0), "numpy"), namespace)
+    assert namespace["actual"]
