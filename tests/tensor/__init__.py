@@ -1,0 +1,1 @@
+"""The public tensor API, as a user calls it."""
