@@ -131,7 +131,7 @@ def require_tensor(op: str, x: Any) -> None:
 def apply(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
     """Applies an op to tensors and numbers: checks it, hands it to the device, and puts it on the tape."""
     key: list[Any] = [op, attrs]
-    inputs = []
+    inputs: list[Any] = []
     tracked = False
     for x in operands:
         if isinstance(x, TensorBase):

@@ -212,7 +212,8 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     # Each hit sends its position to the slot of its rank, and every miss to a spare slot at the end.
     slots = creation.zeros(count + 1, dtype=dtypes.int64, device=input.device)
     flat = scatter(slots, 0, where(mask, ranks - 1, count), creation.arange(mask.shape[0], device=input.device))
-    rest, coordinates = shaping.narrow(flat, 0, 0, count), []
+    rest = shaping.narrow(flat, 0, 0, count)
+    coordinates: list[Tensor] = []
     for size in reversed(input.shape or (1,)):
         coordinates.insert(0, rest % max(size, 1))
         rest = rest // max(size, 1)

@@ -132,7 +132,7 @@ def randint(
     requires_grad: bool = False,
 ) -> Tensor:
     """`randint([low,] high, size)`: whole numbers from `low` up to but without `high`."""
-    given = [*args, *[each for each in (high, size) if each is not None]]
+    given: list[Any] = [*args, *[each for each in (high, size) if each is not None]]
     if len(given) not in (2, 3) or not isinstance(given[-1], tuple | list):
         raise TypeError(
             "randint: call it as `randint(high, size)` or `randint(low, high, size)`, with a tuple as size."

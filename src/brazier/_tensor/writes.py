@@ -131,7 +131,7 @@ def overwrite(
     targets: Sequence[Tensor], op: Op, attrs: tuple[Any, ...], numbers: Sequence[Any], tensors: Sequence[Tensor]
 ) -> None:
     """Writes the results of `op(*numbers, *tensors)` to `targets`, off the tape. This is an optimizer's whole step."""
-    key = (op, attrs, *[NUMBERS[float]] * len(numbers), *[x._spec for x in tensors])
+    key: Any = (op, attrs, *[NUMBERS[float]] * len(numbers), *[x._spec for x in tensors])
     signature = SIGNATURES.get(key) or signature_of(*key)
     inputs = [*map(float, numbers), *[x._cell.value if x._view is None else value_of(x) for x in tensors]]
     results: list[Value] = signature.run(signature, inputs)
