@@ -20,6 +20,8 @@ def cotangent(library, out, **options):
 def gradients(case, device):
     inputs = case.inputs(device, requires_grad=True)
     out = case.apply(inputs, device)[0]
+    if not out.requires_grad:  # A constant, such as a sum of no elements.
+        return [bz.zeros_like(x) for x in variables(inputs)]
     return bz.autograd.grad(out, variables(inputs), cotangent(bz, out, device=device), materialize_grads=True)
 
 

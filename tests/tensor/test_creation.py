@@ -8,7 +8,10 @@ from tests.conformance.cases import DTYPES
 from tests.conformance.operands import edge_values
 from tests.tensor.snippets import as_in_pytorch
 
-pytestmark = pytest.mark.usefixtures("default_device")
+pytestmark = [
+    pytest.mark.usefixtures("default_device"),
+    pytest.mark.filterwarnings("ignore:Creating a tensor from a list", "ignore:Converting a tensor with requires_grad"),
+]
 
 test_factories = as_in_pytorch("""
     T(1), T(1.5), T(True), T([1, 2.5]), T([True, 2]), T([]), T([[], []]), T(range(3)), T((1, 2), dtype=t.float16)
