@@ -277,7 +277,8 @@ class Shift(Bitwise):
     def operand_types(self, *inputs: Any) -> list[dtypes.DType]:
         return sub.operand_types(*inputs) and super().operand_types(*inputs)
 
-    def lower(self, x: Value, amount: Value) -> Value:
+    def lower(self, *operands: Value) -> Value:
+        x, amount = operands
         top = x.dtype.bits - 1
         in_range = lang.within(amount, top + 1)
         shifted = self._compute(x, lang.where(in_range, amount, top))

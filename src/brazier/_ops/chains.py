@@ -76,7 +76,7 @@ class Write(Op):
     """
 
     def infer(self, base: Any, x: Any, chain: Chain) -> Result:
-        EXPAND.infer(x, _shapes(base.shape, chain)[-1])
+        EXPAND.infer(x, Size(_shapes(base.shape, chain)[-1]))
         return base.shape, base.dtype
 
     def decompose(self, base: Operand, x: Operand, chain: Chain) -> Any:

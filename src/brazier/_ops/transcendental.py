@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from brazier._ops.op import OUT, Array, Call, Operand
 class Transcendental(Elementwise):
     domain = "float"
     cost = 16
-    saves: tuple[tuple[int, ...], ...] = ((0,),)
+    saves: ClassVar[tuple[tuple[int, ...], ...]] = ((0,),)
 
 
 class Sqrt(Transcendental):
