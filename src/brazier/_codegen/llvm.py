@@ -23,9 +23,9 @@ _INTRINSICS = {name: name for name in ("sqrt", "fabs", "floor", "ceil", "trunc",
 _INTRINSICS["fma"] = "fmuladd"
 # For each op: the instruction for floats, for signed integers and for unsigned ones.
 _ARITHMETIC = {
-    "add": ("fadd contract", "add", "add"),
-    "sub": ("fsub contract", "sub", "sub"),
-    "mul": ("fmul contract", "mul", "mul"),
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
     "div": ("fdiv", "sdiv", "udiv"),
     "rem": ("frem", "srem", "urem"),
     "and": ("", "and", "and"),

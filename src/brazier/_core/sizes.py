@@ -106,7 +106,7 @@ class Varying:
         return 0 - self
 
     def __floordiv__(self, other: Extent) -> Extent:
-        return self if other == 1 else _combine("{} // {}", self, other)
+        return self if other == 1 else _combine("{} // {}", self, other, identify=True)
 
     def __rfloordiv__(self, other: Extent) -> Extent:
         return 0 if other == 0 else _combine("{} // {}", other, self)
@@ -187,7 +187,7 @@ def larger(a: Extent, b: Extent) -> Extent:
 
 def ceil_div(size: Extent, divisor: Extent) -> Extent:
     """How many pieces of `divisor` cover `size`."""
-    return (size + (divisor - 1)) // divisor
+    return size if divisor == 1 else _combine("{} // {}", size + (divisor - 1), divisor)
 
 
 def round_up(size: Extent, multiple: Extent) -> Extent:

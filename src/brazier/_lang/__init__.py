@@ -7,7 +7,7 @@ written to the IR by `builder`; everything else is plain Python and leaves no tr
 from brazier._lang.builder import Dialect, building
 from brazier._lang.frontend import function, kernel, unroll
 from brazier._lang.indices import both, dot, first_lanes, pieces, split, unravel, within
-from brazier._lang.math import cos, erf, exp, floor, log, moderate_exp, sin, sqrt, tanh
+from brazier._lang.math import cos, decay, erf, exp, floor, log, moderate_exp, sin, sqrt, tanh
 from brazier._lang.memory import Pointer, allocate, pointer_parameter
 from brazier._lang.values import (
     Expr,
@@ -28,3 +28,48 @@ from brazier._lang.values import (
     special,
     where,
 )
+
+__all__ = [
+    "Dialect",
+    "Expr",
+    "Pointer",
+    "Value",
+    "allocate",
+    "binary",
+    "both",
+    "building",
+    "constant",
+    "convert",
+    "cos",
+    "decay",
+    "dot",
+    "erf",
+    "exp",
+    "first_lanes",
+    "floor",
+    "fma",
+    "fold_lanes",
+    "function",
+    "intrinsic",
+    "is_static",
+    "kernel",
+    "log",
+    "maximum",
+    "minimum",
+    "moderate_exp",
+    "pack",
+    "parameter",
+    "pieces",
+    "pointer_parameter",
+    "ramp",
+    "shuffle",
+    "sin",
+    "special",
+    "split",
+    "sqrt",
+    "tanh",
+    "unravel",
+    "unroll",
+    "where",
+    "within",
+]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from brazier._core.dtypes import float32, float64, int32
 from brazier._lang.builder import active
 from brazier._lang.frontend import function
-from brazier._lang.values import Expr, Value, as_float, fma, fold_lanes, intrinsic, minimum, where
+from brazier._lang.values import Expr, Value, as_float, fma, fold_lanes, intrinsic, maximum, minimum, where
 
 _EXP = (1.0, 1.0, 0.49999994, 0.16666515, 0.041668456, 0.008369411, 0.0013813161)
 _LOG = (0.3333333, -0.25000823, 0.2000122, -0.16623327, 0.14201882, -0.13160637, 0.12760863, -0.076322764)
@@ -66,6 +66,11 @@ def moderate_exp(x: Value) -> Value:
         return intrinsic("exp", x)
     mantissa, exponent = _exp_parts(x)
     return mantissa * _power_of_two(exponent)
+
+
+def decay(x: Value) -> Value:
+    """`exp` of a number that is not positive, with results below the normal range flushed to zero."""
+    return where(x < -87.0, 0.0, moderate_exp(maximum(-87.0, x))) if x.dtype is float32 else exp(x)
 
 
 @_float32_version

@@ -71,7 +71,9 @@ class Signature:
         self.device = _common_device(op, self.attrs, inputs)
         self.run = self.device._backend.run
         results = op.infer(*inputs, *self.attrs)
-        self.outputs = [spec_of(*result, self.device) for result in (results if op.returns_list else [results])]
+        self.outputs = [
+            spec_of(shape, dtype, self.device) for shape, dtype in (results if op.returns_list else [results])
+        ]
         #: Which operands are Python numbers.
         self.numbers = [position for position, spec in enumerate(inputs) if spec.weak]
         #: The integers in the attributes' `Size`s.

@@ -24,12 +24,16 @@ def size_class(nbytes: int) -> int:
 class Block:
     """Memory that goes back to its pool when the last reference to it does."""
 
-    __slots__ = ("_pool", "address", "nbytes", "owner")
+    __slots__ = ("_pool", "address", "bounds", "nbytes", "order", "owner")
 
     def __init__(self, pool: Pool, nbytes: int, allocation: Allocation) -> None:
         self._pool = pool
         self.nbytes = nbytes
         self.address, self.owner = allocation
+        #: How the dimensions of the tensor in it are laid out; None means row-major.
+        self.order: tuple[int, ...] | None = None
+        #: The least and the greatest element, where they are known.
+        self.bounds: tuple[int, int] | None = None
 
     def __del__(self) -> None:
         self._pool.give_back(self)

@@ -105,7 +105,7 @@ def to(
 
 
 def clone(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
-    """A copy that gradients pass through. Memory is copied only once either tensor is written to."""
+    """A copy that gradients pass through."""
     return apply(COPY, (), input)
 
 

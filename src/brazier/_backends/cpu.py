@@ -1,0 +1,199 @@
+"""The `cpu` device: plans compiled by LLVM, and run by a team of threads in one native call."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import struct
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from brazier import _lang as lang
+from brazier._backends.plans import Sizes, Table
+from brazier._backends.stream import StreamBackend
+from brazier._codegen.llvm import SYMBOL, print_llvm
+from brazier._core import dtypes, settings
+from brazier._core.counters import COUNTERS
+from brazier._core.device import Device
+from brazier._core.memo import Memo
+from brazier._core.shapes import inverse_permutation
+from brazier._fusion.planner import Plan
+from brazier._kernels.cpu.target import CpuTarget
+from brazier._kernels.launch import Kernel, Launch
+from brazier._ops.op import Array
+from brazier._ops.signature import Spec
+from brazier._ops.value import Backend
+from brazier._runtime import autotune
+from brazier._runtime.cpu import host, jit
+from brazier._runtime.cpu.team import Team, allocate
+from brazier._runtime.pool import Block, Pool, size_class
+
+_DIALECT = lang.Dialect(dtypes.int64, has_math=False)
+# About 50 ms of arithmetic. Between such stretches Python runs, and can raise KeyboardInterrupt.
+_WORK_PER_CALL = 5_000_000_000
+# A plan is tuned on this run, and spends at most about so long on it.
+_HOT_RUN, _TUNING_SECONDS = 3, 0.25
+
+
+def _address(array: Array) -> int:
+    return array.__array_interface__["data"][0]
+
+
+class _Code(NamedTuple):
+    address: int
+    scratch_bytes: int
+    library: Any
+
+
+class _Executable:
+    def __init__(self, plan: Plan, table: Table, codes: list[_Code]) -> None:
+        self.plan = plan
+        self.table = table
+        self.codes = codes
+        places = [table.places(launch) for launch in plan.launches]
+        self.places = np.array([place for each in places for place in each], np.int32)
+        self.starts = list(itertools.accumulate(map(len, places), initial=0))
+        #: As `scheduler.ll` reads them: kernel, places, tasks.
+        rows = [
+            (code.address, _address(self.places) + 4 * start, 0)
+            for code, start in zip(codes, self.starts, strict=False)
+        ]
+        self.launches = np.array(rows, np.int64).reshape(-1, 3)
+        calls = [work // _WORK_PER_CALL for work in itertools.accumulate(launch.work for launch in plan.launches)]
+        self.stops = [n for n in range(1, len(calls)) if calls[n] != calls[n - 1]] + [len(calls)]
+        self.pack = struct.Struct(table.format).pack_into
+
+    def bind(self, sizes: Sizes) -> _Binding:
+        return _Binding(self, sizes)
+
+
+class _Binding:
+    """An executable with its sizes filled in. It is also its own run, as one plan runs at a time."""
+
+    def __init__(self, executable: _Executable, sizes: Sizes) -> None:
+        self.executable = executable
+        self.plan, self.table, self.sizes = executable.plan, executable.table, sizes
+        self.team: Team
+        self.runs = 0
+        self.arena = -1
+        self.flags = np.zeros(len(sizes.limits), np.int32)
+        self.words = np.array([*[0] * self.table.flags_at, _address(self.flags), *sizes.extents], np.int64)
+        self.launches, self.places = executable.launches.copy(), executable.places.copy()
+        self.launches[:, 1] += _address(self.places) - _address(executable.places)
+        self.launches[:, 2] = sizes.tasks
+        self.is_parallel = max(sizes.tasks, default=0) > 1
+        self.position = np.zeros(1, np.int64)
+        self.addresses = _address(self.launches), _address(self.words), _address(self.position)
+
+    def move_to(self, arena: int) -> None:
+        first, count = self.table.flags_at + 1, self.table.arena_words
+        self.words[first : first + count] = np.array(self.sizes.extents[:count], np.int64) + arena
+        self.arena = arena
+
+    def finish(self) -> int:
+        if self.is_parallel:
+            self.team.wake()
+        if self.runs == _HOT_RUN:
+            self._tune()
+        if "timings" in settings.DEBUG:
+            self._time_each()
+        for stop in self.executable.stops:
+            self.team.run(*self.addresses, stop)
+        if not self.sizes.limits or not self.flags.any():
+            return 0
+        return sum(1 << int(check) for check in self.flags.nonzero()[0])
+
+    def _timed(self, position: int) -> float:
+        self.position[0], started = position, time.perf_counter()
+        self.team.run(*self.addresses, position + 1)
+        return time.perf_counter() - started
+
+    def _time_each(self) -> None:
+        left = range(int(self.position[0]), len(self.launches))
+        lines = [f"\n  {self._timed(n) * 1e6:10.1f} us  {self.plan.notes[n]}" for n in left]
+        settings.show("timings", f"ran {len(lines)} launches{''.join(lines)}")
+
+    def _use(self, position: int, launch: Launch) -> None:
+        start = self.executable.starts[position]
+        self.places[start : start + len(launch.parameters)] = self.table.places(launch)
+        self.launches[position, 2] = launch.tasks
+
+    def _tune(self) -> None:
+        """Races each launch against its rivals, on the real data, as the run reaches it. All give the same bits."""
+        spent = 0.0
+        for position in range(int(self.position[0]), len(self.launches)):
+            launch = self.plan.launches[position]
+            if launch.rivals and spent < _TUNING_SECONDS:
+                self.team.run(*self.addresses, position)
+                choices, started = [launch, *launch.rivals], time.perf_counter()
+                best = autotune.choose(
+                    launch.problem, range(len(choices)), functools.partial(self._trial, position, choices)
+                )
+                self._use(position, choices[best])
+                spent += time.perf_counter() - started
+
+    def _trial(self, position: int, choices: list[Launch], choice: int) -> Callable[[], float]:
+        def trial() -> float:
+            self._use(position, choices[choice])
+            return self._timed(position)
+
+        return trial
+
+
+class CpuBackend(StreamBackend):
+    def __init__(self, device: Device) -> None:
+        super().__init__(device, CpuTarget(host.processor(), host.thread_count()), Pool(str(device), allocate))
+        self._codes: Memo[Kernel, _Code] = Memo(1 << 13)
+        self._arena: tuple[int, Any] = allocate(0)
+
+    @functools.cached_property
+    def _team(self) -> Team:
+        return Team(host.thread_count())
+
+    def _code(self, kernel: Kernel) -> _Code:
+        if kernel not in self._codes:
+            function = kernel.build(_DIALECT)
+            if "ir" in settings.DEBUG:
+                settings.show("ir", str(function))
+            text, scratch_bytes = print_llvm(function)
+            library = jit.load(text, SYMBOL)
+            return self._codes.keep(kernel, _Code(library[SYMBOL], scratch_bytes, library))
+        return self._codes[kernel]
+
+    def compile(self, plan: Plan, table: Table) -> _Executable:
+        codes = [self._code(launch.kernel) for launch in plan.launches]
+        self._team.reserve_scratch(max([code.scratch_bytes for code in codes], default=0))
+        return _Executable(plan, table, codes)
+
+    def start(self, binding: _Binding, addresses: list[int], numbers: list[Any]) -> _Binding:
+        if binding.sizes.arena_bytes > len(self._arena[1]):
+            self._arena = allocate(0)
+            self._arena = self.pool.reserve(size_class(binding.sizes.arena_bytes))
+        if binding.arena != self._arena[0]:
+            binding.move_to(self._arena[0])
+        binding.executable.pack(binding.words, 0, *addresses, *numbers)
+        binding.team, binding.position[0] = self._team, 0
+        binding.flags.fill(0)
+        binding.runs += 1
+        COUNTERS.launched += len(binding.launches)
+        return binding
+
+    def write(self, block: Block, array: Array) -> None:
+        np.ndarray(array.shape, array.dtype, block.owner)[...] = array
+
+    def read(self, block: Block, spec: Spec) -> Array:
+        if block.order is None:
+            return np.ndarray(spec.shape, spec.dtype.numpy, block.owner).copy()
+        stored = np.ndarray([spec.shape[dim] for dim in block.order], spec.dtype.numpy, block.owner)
+        return stored.transpose(inverse_permutation(block.order)).copy()
+
+
+def available() -> list[Device]:
+    return [Device("cpu")]
+
+
+def open_backend(device: Device) -> Backend:
+    return CpuBackend(device)

@@ -1,0 +1,148 @@
+"""Matrix products and convolutions, with the elementwise work that follows them.
+
+A task owns a block of the result. For each block of the inner dimension it packs its columns of `b` into panels that
+stay in the core's own cache, and streams rows of `a` past them, a tile's height at a time. Rows and inner positions
+may have several axes, which is all that sets a convolution apart. When a strip of rows is complete, the epilogue
+reads it from scratch memory.
+"""
+
+from typing import NamedTuple
+
+from brazier import _lang as lang
+from brazier._core.shapes import numel
+from brazier._kernels.cpu.tiles import Tile, accumulate, pack
+from brazier._kernels.evaluation import Point
+from brazier._kernels.program import Product, Program, is_multiple
+from brazier._lang import Expr, Pointer, dot, first_lanes, split, unravel, unroll
+
+#: The tiles of `a` that are packed together, so that whole cache lines of it are read at once.
+_PACKED_TILES = 8
+
+
+class Blocking(NamedTuple):
+    tile: Tile
+    #: The most rows, columns and inner positions that scratch memory is sized for.
+    rows: int
+    columns: int
+    depth: int
+    #: A block of the inner dimension is `runs` runs of its last axis, each cut to `run` positions.
+    runs: Expr
+    run: Expr
+    #: Whether one such block covers the inner dimension.
+    is_single: bool
+    packs_a: bool
+
+
+@lang.function
+def _finish(start: Point, lanes: int, totals: Pointer, coordinates: list[Expr], first: Expr, count: Expr) -> None:
+    """The epilogue, for a run of columns of one row."""
+    program = start.program
+    point = start.at(dict(enumerate(coordinates)))
+    point.hoist(unroll(len(program.steps)))
+
+    def finish(column: Expr, mask: lang.Value | None) -> None:
+        here = point.across(len(coordinates), first + column, lanes, mask)
+        here.values.update(
+            {n: totals.load(column, lanes) for n, step in enumerate(program.steps) if step.kind == "product"}
+        )
+        here.store(program.stores)
+
+    whole = split(count, lanes)[0] * lanes
+    for column in range(0, whole, lanes):
+        finish(column, None)
+    if not is_multiple(program.outer[-1], lanes) and whole < count:
+        finish(whole, first_lanes(count - whole, lanes))
+
+
+@lang.function
+def _pack_rows(target: Pointer, tile: Tile, depth: int, source: Pointer, step: Expr, length: Expr, rows: Expr) -> None:
+    """Adjacent rows, tile by tile. Each store spills into the next position, which the next store mends."""
+    tiles = lang.pieces(rows, tile.rows)
+    safe = split(max(rows - 8 + tile.rows, 0), tile.rows)[0]
+    for k in range(length):
+        for t in range(safe):
+            target.store((t * (depth + 2) + k) * tile.rows, source.load(k * step + t * tile.rows, 8))
+        for t in range(safe, tiles):
+            last = source.load(k * step + t * tile.rows, 8, first_lanes(rows - t * tile.rows, 8))
+            target.store((t * (depth + 2) + k) * tile.rows, last)
+
+
+@lang.kernel
+def contraction(product: Product, epilogue: Program, blocking: Blocking, task_rows: Expr, task_columns: Expr) -> None:
+    tile, dtype, all_rows = blocking.tile, product.dtype, numel(product.rows)
+    a_batch, a_rows, a_inner = product.a_strides()
+    b_batch, b_column, b_inner = product.b_strides()
+    panels = lang.allocate(dtype, blocking.depth * blocking.columns)
+    results = lang.allocate(dtype, (tile.rows if blocking.is_single else blocking.rows) * blocking.columns)
+    packed = lang.allocate(dtype, blocking.packs_a * _PACKED_TILES * (blocking.depth + 2) * tile.rows + 8)
+    run_offsets = lang.allocate(lang.ramp(1).dtype, blocking.depth)
+    panel_size = blocking.depth * tile.width
+
+    grid = (numel(product.batch), lang.pieces(all_rows, task_rows), lang.pieces(product.columns, task_columns))
+    item, row_block, column_block = unravel(lang.special("task"), grid)
+    batch = unravel(item, product.batch)
+    first_row, first_column = row_block * task_rows, column_block * task_columns
+    rows, columns = min(task_rows, all_rows - first_row), min(task_columns, product.columns - first_column)
+    a = product.a.buffer + product.a.offset + dot(batch, a_batch)
+    b = product.b.buffer + product.b.offset + dot(batch, b_batch) + first_column * b_column
+    start = Point(epilogue)
+    start.hoist(unroll(len(epilogue.steps)))
+
+    all_runs, length = numel(product.inner[:-1]), product.inner[-1]
+    cuts = lang.pieces(length, blocking.run)
+    blocks = lang.pieces(all_runs, blocking.runs) * cuts
+    for block in range(blocks):
+        group, cut = (0, 0) if blocking.is_single else split(block, cuts)
+        first_run, first_k = group * blocking.runs, cut * blocking.run
+        runs, depth = min(blocking.runs, all_runs - first_run), min(blocking.run, length - first_k)
+        for run in range(runs):
+            place = [*unravel(first_run + run, product.inner[:-1]), first_k]
+            run_offsets[run] = dot(place, a_inner)
+            for column in range(0, columns, tile.width):
+                target = panels + column * blocking.depth + run * depth * tile.width
+                source, sizes = b + dot(place, b_inner) + column * b_column, (depth, min(tile.width, columns - column))
+                pack(target, tile.width, tile.width, tile.lanes, source, (b_inner[-1], b_column), sizes)
+
+        for row in range(0, rows, tile.rows):
+            if blocking.packs_a:
+                turn = split(split(row, tile.rows)[0], _PACKED_TILES)[1]
+                if turn == 0:
+                    for run in range(runs):
+                        source, count = (
+                            a + run_offsets[run] + first_row + row,
+                            min(_PACKED_TILES * tile.rows, rows - row),
+                        )
+                        _pack_rows(
+                            packed + run * depth * tile.rows, tile, blocking.depth, source, a_inner[-1], depth, count
+                        )
+                lines = [packed + turn * (blocking.depth + 2) * tile.rows + r for r in unroll(tile.rows)]
+            else:  # Past the edge, the last row is computed again.
+                places = [unravel(min(first_row + row + r, all_rows - 1), product.rows) for r in unroll(tile.rows)]
+                lines = [a + dot(place, a_rows) for place in places]
+            strip = results + (0 if blocking.is_single else row * blocking.columns)
+            for panel in range(lang.pieces(columns, tile.width)):
+                totals, right = tile.zeros(dtype), panels + panel * panel_size
+                if blocking.packs_a:
+                    totals = accumulate(tile, totals, lines, tile.rows, right, tile.width, runs * depth)
+                else:
+                    for run in range(runs):
+                        left = [line + run_offsets[run] for line in lines]
+                        totals = accumulate(
+                            tile, totals, left, a_inner[-1], right + run * depth * tile.width, tile.width, depth
+                        )
+                corner = strip + panel * tile.width
+                spots = [
+                    [r * blocking.columns + v * tile.lanes for v in unroll(tile.vectors)] for r in unroll(tile.rows)
+                ]
+                if not blocking.is_single and block > 0:
+                    totals = [
+                        [x + corner.load(at, tile.lanes) for x, at in zip(*pair, strict=True)]
+                        for pair in zip(totals, spots, strict=True)
+                    ]
+                for r in unroll(tile.rows):
+                    for v in unroll(tile.vectors):
+                        corner.store(spots[r][v], totals[r][v])
+            if block == blocks - 1:
+                for r in range(min(tile.rows, rows - row)):
+                    coordinates = [*batch, *unravel(first_row + row + r, product.rows)]
+                    _finish(start, tile.lanes, strip + r * blocking.columns, coordinates, first_column, columns)

@@ -1,0 +1,143 @@
+"""The kernel of every program that has no matrix product.
+
+If the adjacent axis is one that is reduced, the kernel takes a row at a time and sweeps it once for each pass.
+Otherwise each lane has its own results, and elementwise work is the case with no pass at all.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from brazier import _lang as lang
+from brazier._core.shapes import numel
+from brazier._kernels.evaluation import Point, roots, split_stores, worth_keeping
+from brazier._kernels.program import Program, is_multiple
+from brazier._lang import Expr, first_lanes, is_static, unravel, unroll
+
+_LONGEST_KEPT_ROW = 1 << 14
+
+
+def _place(point: Point, axes: Sequence[int], position: Expr) -> Point:
+    sizes = (*point.program.outer, *point.program.inner)
+    return point.at(dict(zip(axes, unravel(position, [sizes[axis] for axis in axes]), strict=True)))
+
+
+@lang.function
+def _fold_rows(
+    point: Point, axis: int, lanes: int, reductions: list[int], stores: Any, visit: Callable[..., Point]
+) -> Any:
+    """One pass over the inner axes, with vectors along `axis`. Returns the result of each reduction."""
+    program = point.program
+    rank, size = len(program.outer), program.inner[axis - len(program.outer)]
+    others = [rank + n for n in unroll(len(program.inner)) if rank + n != axis]
+    steps = program.needed_for(roots(program, stores, reductions), point.values)
+    # Several running totals hide the latency of the addition.
+    ways = 1 if not reductions or program.cost(steps) > 30 else 4 if len(reductions) <= 2 else 2
+    ways = 1 if is_static(size) and size < 2 * ways * lanes else ways
+    point.hoist(steps)
+    totals = [[point.across(None, 0, lanes).identity(each) for each in reductions] for _ in unroll(ways)]
+
+    def advance(row: Point, first: Expr, mask: Any, running: Any) -> Any:
+        here = visit(row.across(axis, first, lanes, mask), first)
+        result = [here.accumulate(each, total) for each, total in zip(reductions, running, strict=True)]
+        here.store(stores)
+        return result
+
+    for other in range(numel(program.inner[each - rank] for each in others)):
+        row = _place(point, others, other)
+        row.hoist(steps)
+        whole = lang.split(size, ways * lanes)[0] * (ways * lanes)
+        for first in range(0, whole, ways * lanes):
+            totals = [advance(row, first + way * lanes, None, totals[way]) for way in unroll(ways)]
+        for first in range(whole, size, lanes):
+            totals[0] = advance(
+                row, first, None if is_multiple(size, lanes) else first_lanes(size - first, lanes), totals[0]
+            )
+    results = []
+    for n, each in enumerate(reductions):
+        total = totals[0][n]
+        for way in unroll(1, ways):
+            total = point.combine(each, total, totals[way][n])
+        results.append(lang.fold_lanes(total, lambda a, b: point.combine(each, a, b)))  # noqa: B023
+    return results
+
+
+@lang.kernel
+def rows(program: Program, axis: int, lanes: int, rows_per_task: Expr) -> None:
+    everywhere, once = split_stores(program)
+    start, count = Point(program), numel(program.outer)
+    start.hoist(unroll(len(program.steps)))
+    length = program.inner[0]
+    can_keep = len(program.inner) == 1 and is_static(length) and length <= _LONGEST_KEPT_ROW
+    kept = worth_keeping(program, least_cost=12) if can_keep else []
+    scratch = {step: lang.allocate(program.steps[step].dtype.widened, length + lanes) for step in kept}
+    first_row = lang.special("task") * rows_per_task
+    for row in range(first_row, min(first_row + rows_per_task, count)):
+        point = _place(start, unroll(len(program.outer)), row)
+        saved: list[int] = []
+        for reductions in [*program.passes(), []]:
+            stores = [] if reductions else everywhere
+            fresh = [
+                s for s in program.needed_for(roots(program, stores, reductions), saved) if s in kept and s not in saved
+            ]
+
+            def visit(here: Point, first: Expr) -> Point:
+                here.values.update({step: scratch[step].load(first, lanes) for step in saved})  # noqa: B023
+                for step in fresh:  # noqa: B023
+                    scratch[step].store(first, lang.convert(here[step], lanes=lanes))
+                return here
+
+            if reductions or stores:
+                results = _fold_rows(point, axis, lanes, reductions, stores, visit)
+                point.values.update(zip(reductions, results, strict=True))
+            saved.extend(fresh)
+        point.store(once)
+
+
+@lang.function
+def _fold_columns(points: list[Point]) -> None:
+    """All the passes and stores for some vectors of outer positions."""
+    program = points[0].program
+    everywhere, once = split_stores(program)
+    inner = unroll(len(program.outer), len(program.outer) + len(program.inner))
+    for reductions in [*program.passes(), []]:
+        stores = [] if reductions else everywhere
+        if reductions or stores:
+            for point in points:
+                point.hoist(program.needed_for(roots(program, stores, reductions), point.values))
+            totals = [[point.identity(each) for each in reductions] for point in points]
+            for slow in range(numel(program.inner[:-1])):
+                for fast in range(program.inner[-1]):
+                    for way, point in enumerate(points):
+                        here = _place(point, inner[:-1], slow).at({inner[-1]: fast})
+                        totals[way] = [here.accumulate(each, totals[way][n]) for n, each in enumerate(reductions)]
+                        here.store(stores)
+            for way, point in enumerate(points):
+                point.values.update(zip(reductions, totals[way], strict=True))
+    for point in points:
+        point.store(once)
+
+
+@lang.kernel
+def columns(program: Program, axis: int | None, lanes: int, ways: int, span: Expr, spans_per_task: Expr) -> None:
+    """The vector axis is cut into spans, and a task takes some consecutive spans of consecutive rows."""
+    start = Point(program)
+    start.hoist(unroll(len(program.steps)))
+    others = [each for each in unroll(len(program.outer)) if each != axis]
+    size = 1 if axis is None else program.outer[axis]
+    spans = lang.pieces(size, span)
+    count = spans * numel(program.outer[each] for each in others)
+    first_unit = lang.special("task") * spans_per_task
+    for unit in range(first_unit, min(first_unit + spans_per_task, count)):
+        row, piece = lang.split(unit, spans)
+        point = _place(start, others, row)
+        point.hoist(unroll(len(program.steps)))
+        begin = piece * span
+        end = min(begin + span, size)
+        whole = begin + lang.split(end - begin, ways * lanes)[0] * (ways * lanes)
+        if not is_static(size) or size >= ways * lanes:
+            for first in range(begin, whole, ways * lanes):
+                _fold_columns([point.across(axis, first + way * lanes, lanes) for way in unroll(ways)])
+        if not is_multiple(size, ways * lanes):
+            for first in range(whole, end, lanes):
+                mask = None if is_multiple(size, lanes) else first_lanes(end - first, lanes)
+                _fold_columns([point.across(axis, first, lanes, mask)])

@@ -1,0 +1,112 @@
+"""A call of a kernel, split into what is compiled in and what is passed at run time.
+
+A kernel is called with nested tuples. Buffers, the user's numbers, varying sizes and whatever is marked `Runtime`
+become parameters; everything else is a compile-time constant. Calls that differ only in parameters share code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from brazier import _lang as lang
+from brazier._core.dtypes import DType
+from brazier._core.shapes import Shape
+from brazier._core.sizes import Extent, Varying
+from brazier._lang import ir
+
+
+class Buffer:
+    """Device memory that a plan will provide."""
+
+    __slots__ = ("dtype", "nbytes")
+
+    def __init__(self, dtype: DType, count: Extent) -> None:
+        self.dtype = dtype
+        self.nbytes = count * dtype.itemsize
+
+
+class Scalar(NamedTuple):
+    """One of the Python numbers in a trace."""
+
+    position: int
+    dtype: DType
+
+
+class Runtime:
+    """An integer that is not worth a kernel of its own, such as the offset of a slice."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Extent) -> None:
+        self.value = value
+
+
+class Strided(NamedTuple):
+    """Where a tensor's elements lie. Inside a kernel, `buffer` is a pointer."""
+
+    buffer: Any
+    offset: Any
+    strides: Shape
+
+
+def address(offset: Extent) -> Any:
+    """An offset into a buffer, as a kernel should be given it."""
+    return 0 if offset == 0 else Runtime(offset)
+
+
+class _Parameter(NamedTuple):
+    position: int
+    #: None for a size.
+    dtype: DType | None
+    is_pointer: bool
+
+
+class Kernel(NamedTuple):
+    """A kernel's source with its compile-time arguments: all that decides its code."""
+
+    source: Callable[..., None]
+    arguments: tuple[Any, ...]
+    #: Threads in a block, on targets that have blocks.
+    threads: int = 1
+
+    def build(self, dialect: lang.Dialect) -> ir.Function:
+        def bound(x: Any) -> Any:
+            if type(x) is _Parameter:
+                read = lang.pointer_parameter if x.is_pointer else lang.parameter
+                return read(x.position, x.dtype or dialect.index)
+            return tuple.__new__(type(x), map(bound, x)) if isinstance(x, tuple) else x
+
+        with lang.building(self.source.__name__, dialect) as function:
+            function.threads = self.threads
+            self.source(*bound(self.arguments))
+        return function
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    #: Each is a `Buffer`, a `Scalar` or a size.
+    parameters: tuple[Any, ...]
+    #: How many tasks or blocks run the kernel.
+    tasks: Extent
+    #: Roughly, the arithmetic that it does.
+    work: int
+    #: Other launches that give the same bits, for autotune to try, and a name for the problem that they solve.
+    rivals: tuple[Launch, ...] = ()
+    problem: str = ""
+
+
+def launch(source: Callable[..., None], *arguments: Any, tasks: Extent, work: int, threads: int = 1) -> Launch:
+    """The launch of `source(*arguments)`."""
+    parameters: dict[Any, _Parameter] = {}
+
+    def lifted(x: Any) -> Any:
+        kind = type(x)
+        if kind in (Buffer, Scalar, Varying, Runtime):
+            if x not in parameters:
+                parameters[x] = _Parameter(len(parameters), getattr(x, "dtype", None), kind is Buffer)
+            return parameters[x]
+        return tuple.__new__(kind, map(lifted, x)) if isinstance(x, tuple) else x
+
+    kernel = Kernel(source, lifted(arguments), threads)
+    return Launch(kernel, tuple(x.value if type(x) is Runtime else x for x in parameters), tasks, work)

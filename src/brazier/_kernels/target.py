@@ -1,0 +1,61 @@
+"""What the planner asks of a class of hardware."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from brazier._core.dtypes import DType
+from brazier._core.shapes import Order, Shape
+from brazier._core.sizes import Extent, current
+from brazier._kernels.launch import Launch
+from brazier._kernels.program import Product, Program
+from brazier._ops.op import Op
+
+#: The shape, dtype and layout of each result.
+Results = list[tuple[Shape, DType, Order | None]]
+
+
+class Routine(ABC):
+    """Work that has kernels of its own and fuses with nothing. It is applied like an op, and gives a list."""
+
+    @abstractmethod
+    def results(self, *args: Any) -> Results:
+        """From the operands, which have `strides` and an `order`, and the attributes."""
+
+    @abstractmethod
+    def launches(
+        self, nodes: Sequence[Any], operands: Sequence[Any], results: Sequence[Any], *attrs: Any, **_: Any
+    ) -> list[Launch]:
+        """`operands` and `results` are `Strided`s, or numbers. `nodes` has the operands' shapes and dtypes."""
+
+    def __call__(self, *inputs: Any, attrs: tuple[Any, ...] = ()) -> Any:
+        return inputs[0]._apply(self, attrs, *inputs)
+
+
+class Target(ABC):
+    @abstractmethod
+    def rewrite(self, op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
+        """The result of an op by other means, or None to leave it as it is."""
+
+    @abstractmethod
+    def reduction_parts(self, kept: Extent, reduced: Extent, *, by_columns: bool) -> int:
+        """Into how many independent parts to cut a reduction. `by_columns` says that a kept axis is the adjacent one."""
+
+    @abstractmethod
+    def loops(self, program: Program) -> Launch:
+        """The launch of a program of elementwise work, reductions and scatters."""
+
+    @abstractmethod
+    def contraction(self, product: Product, epilogue: Program) -> Launch:
+        """The launch of a matrix product and the program that follows it."""
+
+
+def order_of(shape: Shape, strides: Shape) -> Order:
+    """Dimensions from the largest stride to the smallest. One that has no stride stays behind its predecessor."""
+    keys, key = [], float("inf")
+    for size, stride in zip(shape, strides, strict=True):
+        key = key if size == 1 or stride == 0 else abs(current(stride))
+        keys.append(-key)
+    return tuple(sorted(range(len(shape)), key=keys.__getitem__))
