@@ -19,6 +19,7 @@ _library_numbers = itertools.count()
 def _machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     return target.create_target_machine(processor().name, processor().features, opt=2, reloc="pic", codemodel="small")
 
