@@ -130,7 +130,7 @@ class StreamBackend(Backend):
         if value.buffer is None:
             self._execute(value.trace)
         if isinstance(value.buffer, Exception):
-            raise copy.copy(value.buffer)
+            raise copy.copy(value.buffer).with_traceback(value.buffer.__traceback__)
         return value
 
     def upload(self, array: Array, spec: Spec) -> Value:

@@ -170,7 +170,7 @@ def roots(program: Program, stores: Iterable[Store] = (), reductions: Iterable[i
 def split_stores(program: Program) -> tuple[list[Store], list[Store]]:
     """The stores that happen at every point, and those that happen once for all the inner axes."""
     variation = program.variation()
-    everywhere = [bool(program.scatters or variation[s.index_step] >> len(program.outer)) for s in program.stores]
+    everywhere = [bool((program.scatters and program.inner) or variation[s.index_step] >> len(program.outer)) for s in program.stores]
     pairs = list(zip(program.stores, everywhere, strict=True))
     return [store for store, inside in pairs if inside], [store for store, inside in pairs if not inside]
 
