@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from brazier._core.dtypes import float16
 from brazier._core.shapes import Shape, numel
 from brazier._core.sizes import current
 from brazier._fusion.graph import Node
@@ -90,7 +91,9 @@ class _Flattener:
         if term.kind == "apply" and _notices_rounding(term.attr[0]):
             args = tuple(map(self._rounded, args))
         attr = self._checker(*term.attr) if term.kind == "checked" else None if term.kind == "product" else term.attr
-        return self._add(Step(term.kind, term.dtype, args, attr))
+        number = self._add(Step(term.kind, term.dtype, args, attr))
+        # float16 overflows long before float32 does, and that must not depend on what is fused.
+        return self._rounded(number) if term.dtype is float16 else number
 
     def _rounded(self, number: int) -> int:
         """A half-precision value as memory would hold it."""

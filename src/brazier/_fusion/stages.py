@@ -98,7 +98,7 @@ class Stage:
         if op in (COPY, fence):
             self.is_fenced |= op is fence
             return self.read(node.inputs[0], position, mask)
-        if op in (add, sub) and node.dtype.is_floating_point and not node.weak:
+        if op in (add, sub) and node.dtype.is_floating_point and node.dtype is not dtypes.float16 and not node.weak:
             # Decided by the graph alone, so that a node has the same bits in every kernel that computes it.
             for side, x in enumerate(node.inputs):
                 if x.op is mul and not x.weak and self._storage.uses[x] == 1 and x not in self._storage.stored:
