@@ -5,7 +5,7 @@ This file lists the whole public surface, together with the subpackages whose na
 
 from math import e, inf, nan, pi
 
-from brazier import autograd, nn, optim
+from brazier import autograd, cuda, nn, optim
 from brazier._autodiff.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from brazier._backends.registry import devices, get_default_device, set_default_device, synchronize
 from brazier._core.counters import stats
@@ -238,6 +238,7 @@ __all__ = [
     "concat",
     "contiguous_format",
     "cos",
+    "cuda",
     "cumsum",
     "default_generator",
     "detach",

@@ -13,7 +13,7 @@ from brazier._core.errors import DeviceError
 DeviceLike: TypeAlias = Device | str | None
 
 #: Each module has `available() -> list[Device]` and `open_backend(device) -> Backend`.
-_MODULES = {"cpu": "brazier._backends.cpu", "numpy": "brazier._backends.reference"}
+_MODULES = {"cpu": "brazier._backends.cpu", "numpy": "brazier._backends.reference", "cuda": "brazier._backends.cuda"}
 
 _opened: dict[DeviceLike, Device] = {}
 _lock = threading.RLock()

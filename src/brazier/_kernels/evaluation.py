@@ -30,8 +30,10 @@ def _raise_flag(flags: lang.Pointer, flag: Expr, bad: Value) -> None:
 class Point:
     """A place in a program's loops, with some axes fixed, and the values that are known there."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, *, atomic: bool = False) -> None:
         self.program = program
+        #: Whether points that accumulate into one element may run at the same time.
+        self.atomic = atomic
         self.variation = program.variation()
         self.values: dict[int, Any] = {}
         self.coordinates: dict[int, Any] = {}
@@ -139,6 +141,9 @@ class Point:
             pointer = store.buffer + store.offset
             place, lanes = self._place(index)
             value, mask = lang.convert(value, lanes=lanes), self.mask if lanes > 1 else None
+            if store.accumulates and self.atomic:
+                pointer.atomic_add(place, value, mask)
+                continue
             pointer.store(place, value + pointer.load(place, lanes, mask) if store.accumulates else value, mask)
 
     def identity(self, reduction: int) -> Value:
@@ -170,7 +175,10 @@ def roots(program: Program, stores: Iterable[Store] = (), reductions: Iterable[i
 def split_stores(program: Program) -> tuple[list[Store], list[Store]]:
     """The stores that happen at every point, and those that happen once for all the inner axes."""
     variation = program.variation()
-    everywhere = [bool((program.scatters and program.inner) or variation[s.index_step] >> len(program.outer)) for s in program.stores]
+    everywhere = [
+        bool((program.scatters and program.inner) or variation[s.index_step] >> len(program.outer))
+        for s in program.stores
+    ]
     pairs = list(zip(program.stores, everywhere, strict=True))
     return [store for store, inside in pairs if inside], [store for store, inside in pairs if not inside]
 

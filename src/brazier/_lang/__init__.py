@@ -4,6 +4,16 @@
 written to the IR by `builder`; everything else is plain Python and leaves no trace.
 """
 
+from brazier._lang.blocks import (
+    WARP,
+    await_copies,
+    barrier,
+    commit_copies,
+    copy_async,
+    exchange,
+    load_matrices,
+    multiply_matrices,
+)
 from brazier._lang.builder import Dialect, building
 from brazier._lang.frontend import function, kernel, unroll
 from brazier._lang.indices import both, dot, first_lanes, pieces, split, unravel, within
@@ -30,20 +40,26 @@ from brazier._lang.values import (
 )
 
 __all__ = [
+    "WARP",
     "Dialect",
     "Expr",
     "Pointer",
     "Value",
     "allocate",
+    "await_copies",
+    "barrier",
     "binary",
     "both",
     "building",
+    "commit_copies",
     "constant",
     "convert",
+    "copy_async",
     "cos",
     "decay",
     "dot",
     "erf",
+    "exchange",
     "exp",
     "first_lanes",
     "floor",
@@ -53,10 +69,12 @@ __all__ = [
     "intrinsic",
     "is_static",
     "kernel",
+    "load_matrices",
     "log",
     "maximum",
     "minimum",
     "moderate_exp",
+    "multiply_matrices",
     "pack",
     "parameter",
     "pieces",

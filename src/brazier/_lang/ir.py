@@ -10,7 +10,9 @@
 | `allocate` | | element count (the space is in the type) |
 | `offset`, `prefetch` | pointer, index | |
 | `load` | pointer, index, [mask] | |
-| `store`, `atomic` | pointer, index, value, [mask] | none; operation |
+| `store`, `atomic` | pointer, index, value, [mask] | |
+| `reinterpret` | pointer | |
+| `barrier`, `exchange`, `copy_async`, `multiply_matrices`, ... | see `blocks` | |
 | `variable`, `get`, `set` | none; variable; variable, value | |
 | `if`, `loop`, `break`, `return` | condition; none | |
 

@@ -40,6 +40,16 @@ class Pointer(Register):
         value = convert(value, self.dtype, index.lanes)
         active().effect("store", self, index, value, *_mask(mask, value.lanes))
 
+    def atomic_add(self, index: Expr, value: Expr, mask: Value | None = None) -> None:
+        """Adds to elements that other threads may be adding to."""
+        index = _index(index)
+        value = convert(value, self.dtype, index.lanes)
+        active().effect("atomic", self, index, value, *_mask(mask, value.lanes))
+
+    def reinterpret(self, dtype: DType) -> Pointer:
+        """The same memory as elements of another type."""
+        return active().pure(Pointer, "reinterpret", self.type._replace(dtype=dtype), self)
+
     def prefetch(self, index: Expr) -> None:
         """Starts to fetch an element into the cache. Any index is safe."""
         active().effect("prefetch", self, _index(index))

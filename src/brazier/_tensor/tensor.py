@@ -156,6 +156,9 @@ class Tensor(TensorBase):
     def cpu(self) -> Tensor:
         return conversion.to(self, "cpu")
 
+    def cuda(self, device: Any = None, non_blocking: builtins.bool = False) -> Tensor:
+        return conversion.to(self, f"cuda:{device or 0}" if isinstance(device, builtins.int | None) else device)
+
     def type_as(self, other: Tensor) -> Tensor:
         return conversion.to(self, other)
 

@@ -1,0 +1,266 @@
+"""The `cuda` device: plans compiled by NVRTC, and replayed as CUDA graphs once they repeat.
+
+Kernels read all their arguments from a table in device memory, and those whose number of tasks varies run on any
+grid. So one graph serves every run of a plan: a run copies the table and launches the graph.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import struct
+import time
+from typing import Any, NamedTuple
+from weakref import ref
+
+import numpy as np
+
+from brazier import _lang as lang
+from brazier._backends.plans import Sizes, Table
+from brazier._backends.stream import StreamBackend
+from brazier._backends.trace import Trace
+from brazier._codegen.cuda import SYMBOL, Source, print_cuda
+from brazier._core import dtypes, settings
+from brazier._core.counters import COUNTERS
+from brazier._core.device import Device
+from brazier._core.errors import DeviceError, index_error
+from brazier._core.memo import Memo
+from brazier._core.shapes import inverse_permutation
+from brazier._core.sizes import Varying
+from brazier._fusion.planner import Plan
+from brazier._kernels.gpu.target import Gpu, GpuTarget
+from brazier._kernels.launch import Buffer, Kernel, Launch
+from brazier._ops.op import Array
+from brazier._ops.signature import Spec
+from brazier._ops.value import Backend, Value
+from brazier._runtime.pool import Block, Pool, size_class
+
+try:
+    from brazier._runtime.cuda import compiler
+    from brazier._runtime.cuda.context import Context, Handle, device_count
+except ImportError as error:
+    raise DeviceError(f'cuda: the `cuda` extra is missing ({error}). Run `pip install "brazier-ml[cuda]"`.') from None
+
+_MAX_CHECKS = 1 << 16
+
+
+def _address(array: Array) -> int:
+    return array.__array_interface__["data"][0]
+
+
+class Variant(NamedTuple):
+    """All that decides a kernel's source."""
+
+    kernel: Kernel
+    needs_long_indices: bool
+    any_grid: bool
+
+    @classmethod
+    def of(cls, launch: Launch) -> Variant:
+        reaches = [x.nbytes // x.dtype.itemsize for x in launch.parameters if isinstance(x, Buffer)]
+        is_long = any(reach >= 1 << 30 for reach in [*reaches, launch.tasks * launch.kernel.threads * 4])
+        return cls(launch.kernel, is_long, isinstance(launch.tasks, Varying))
+
+    def source(self) -> Source:
+        function = self.kernel.build(lang.Dialect(dtypes.int64 if self.needs_long_indices else dtypes.int32, True))
+        source = print_cuda(function, any_grid=self.any_grid)
+        for stage, report in (("ir", function), ("code", source.text)):
+            if stage in settings.DEBUG:
+                settings.show(stage, str(report))
+        return source
+
+
+class _Code(NamedTuple):
+    function: Any
+    module: Handle
+    threads: int
+    shared_bytes: int
+
+
+class _Executable:
+    def __init__(self, plan: Plan, table: Table, codes: list[_Code], context: Context, pool: Pool) -> None:
+        self.plan, self.table, self.codes, self.context = plan, table, codes, context
+        # On the device, each launch has its own words: its tasks, then its parameters.
+        self.tasks_at = table.flags_at + 1 + len(table.extents)
+        places = [[self.tasks_at + n, *table.places(launch)] for n, launch in enumerate(plan.launches)]
+        self.places = np.array([place for each in places for place in each], np.intp)
+        self.staged = np.zeros(len(self.places), np.int64)
+        self.staged_at = _address(self.staged)
+        self.words_at, self._words = pool.reserve(self.staged.nbytes)
+        starts = np.array(list(itertools.accumulate(map(len, places), initial=0)), np.int64)
+        self._pointers = self.words_at + 8 * starts
+        self._arguments = _address(self._pointers) + 8 * np.arange(len(starts))
+        self.pack = struct.Struct(table.format).pack_into
+        self.graph: Handle | None = None
+        self.grids: list[int] = []
+        self.runs = 0
+
+    def bind(self, sizes: Sizes) -> _Binding:
+        return _Binding(self, sizes)
+
+    def launch(self, position: int, blocks: int) -> None:
+        code, arguments = self.codes[position], _address(self._arguments) + 8 * position
+        self.context.launch(code.function, max(blocks, 1), code.threads, code.shared_bytes, arguments)
+
+    def launch_all(self) -> None:
+        for position, blocks in enumerate(self.grids):
+            self.launch(position, blocks)
+
+
+class _Binding:
+    """An executable with its sizes filled in. It is also its own run, as one plan is started at a time."""
+
+    def __init__(self, executable: _Executable, sizes: Sizes) -> None:
+        self.executable = executable
+        self.plan, self.table, self.sizes = executable.plan, executable.table, sizes
+        self.words = np.array([*[0] * (self.table.flags_at + 1), *sizes.extents, *sizes.tasks], np.int64)
+        self.arena = -1
+        #: How many launches of the present run have been queued.
+        self.position = 0
+
+    def move_to(self, arena: int, flags: int) -> None:
+        first, count = self.table.flags_at + 1, self.table.arena_words
+        self.words[first - 1] = flags
+        self.words[first : first + count] = np.array(self.sizes.extents[:count], np.int64) + arena
+        self.arena = arena
+        executable = self.executable
+        if executable.graph is not None and any(
+            n > 2 * grid for n, grid in zip(self.sizes.tasks, executable.grids, strict=True)
+        ):
+            executable.graph = None  # It would be right, but on too few blocks.
+
+    def finish(self) -> int:
+        """Queues the launches. Index checks are looked at later, so that Python need not wait now."""
+        executable, tasks = self.executable, self.sizes.tasks
+        context, is_timed = executable.context, "timings" in settings.DEBUG
+        if self.position == 0 and executable.runs > 1 and len(tasks) > 2 and not is_timed:
+            if executable.graph is None:
+                executable.grids = list(tasks)
+                executable.graph = context.capture(executable.launch_all)
+            self.position = len(tasks)
+            context.replay(executable.graph)
+        for position in range(self.position, len(tasks)):
+            self.position = position + 1
+            if is_timed:
+                self._time(position)
+            else:
+                executable.launch(position, tasks[position])
+        return 0
+
+    def _time(self, position: int) -> None:
+        self.executable.context.wait()
+        started = time.perf_counter()
+        self.executable.launch(position, self.sizes.tasks[position])
+        self.executable.context.wait()
+        settings.show("timings", f"{(time.perf_counter() - started) * 1e6:10.1f} us  {self.plan.notes[position]}")
+
+
+class CudaBackend(StreamBackend):
+    def __init__(self, device: Device) -> None:
+        self.context = context = Context(device.index or 0)
+        gpu = Gpu(context.name, context.capability, context.processors, context.shared_bytes)
+        super().__init__(device, GpuTarget(gpu), Pool(str(device), context.allocate))
+        self._codes: Memo[Variant, _Code] = Memo(1 << 13)
+        self._arena, self._arena_bytes = context.allocate(0), 0
+        self._flags = context.host_words(_MAX_CHECKS)
+        self._flags[:] = 0
+        #: The latest run, if its index checks have not been looked at: its binding, values and blocks.
+        self._unverified: tuple[_Binding, list[ref[Value]], list[Block]] | None = None
+
+    def compile(self, plan: Plan, table: Table) -> _Executable:
+        self.context.enter()
+        variants = [Variant.of(launch) for launch in plan.launches]
+        codes = {variant: self._codes[variant] for variant in variants if variant in self._codes}
+        sources = {variant: variant.source() for variant in dict.fromkeys(variants) if variant not in codes}
+        binaries = compiler.compile_all([source.text for source in sources.values()], self.context.capability)
+        for (variant, source), binary in zip(sources.items(), binaries, strict=True):
+            loaded = self.context.load(binary, SYMBOL, source.shared_bytes)
+            codes[variant] = self._codes.keep(variant, _Code(*loaded, variant.kernel.threads, source.shared_bytes))
+        return _Executable(plan, table, [codes[variant] for variant in variants], self.context, self.pool)
+
+    def start(self, binding: _Binding, addresses: list[int], numbers: list[Any]) -> _Binding:
+        self.context.enter()
+        if binding.sizes.arena_bytes > self._arena_bytes:
+            self._arena, self._arena_bytes = (0, None), 0
+            self._arena = self.pool.reserve(size_class(binding.sizes.arena_bytes))
+            self._arena_bytes = size_class(binding.sizes.arena_bytes)
+        if binding.arena != self._arena[0]:
+            binding.move_to(self._arena[0], _address(self._flags))
+        executable = binding.executable
+        executable.pack(binding.words, 0, *addresses, *numbers)
+        binding.words.take(executable.places, out=executable.staged, mode="clip")
+        self.context.send(executable.words_at, executable.staged_at, executable.staged.nbytes)
+        binding.position = 0
+        executable.runs += 1
+        COUNTERS.launched += len(executable.codes)
+        return binding
+
+    def release_memory(self) -> None:
+        with self._lock:
+            if self._unfinished is not None:
+                self._execute(self._unfinished)
+            self._arena, self._arena_bytes = (0, None), 0
+            self.pool.release()
+
+    def write(self, block: Block, array: Array) -> None:
+        self.context.enter()
+        dense = np.ascontiguousarray(array)
+        self.context.send(block.address, _address(dense), dense.nbytes)
+
+    def read(self, block: Block, spec: Spec) -> Array:
+        self.context.enter()
+        order = block.order or range(len(spec.shape))
+        stored = np.empty([spec.shape[dim] for dim in order], spec.dtype.numpy)
+        self.context.receive(_address(stored), block.address, stored.nbytes)
+        return stored if block.order is None else stored.transpose(inverse_permutation(block.order)).copy()
+
+    def download(self, value: Value) -> Array:
+        with self._lock:
+            self._computed(value)
+            self._verify()
+            return super().download(value)
+
+    def synchronize(self) -> None:
+        with self._lock:
+            super().synchronize()
+            self.context.wait()
+            if failures := self._verify():
+                raise IndexError(*failures[0].args)
+
+    def _begin(self, trace: Trace) -> tuple[Any, ...]:
+        self._verify()
+        for block in trace.blocks:
+            if isinstance(block, Exception):
+                raise block
+        values, blocks, binding, _ = run = super()._begin(trace)
+        if values and binding.sizes.limits:
+            self._unverified = binding, list(map(ref, values)), blocks
+        return run
+
+    def _verify(self) -> list[IndexError]:
+        """Waits for the latest run if it checks indices, and spoils whatever depends on a bad one."""
+        if self._unverified is None:
+            return []
+        self.context.wait()
+        (binding, values, blocks), self._unverified = self._unverified, None
+        flags = self._flags[: len(binding.sizes.limits)]
+        errors: dict[Block, Any] = {}
+        for check in flags.nonzero()[0].tolist():
+            flags[check] = 0
+            for held, home, output in zip(values, binding.table.homes, binding.plan.outputs, strict=True):
+                if output.checks >> check & 1:
+                    errors[blocks[home]] = index_error(binding.plan.checks[check][0], binding.sizes.limits[check])
+                    if (value := held()) is not None:
+                        value.buffer = errors[blocks[home]]
+        for trace in self._pending if errors else ():
+            trace.blocks = [errors.get(block, block) for block in trace.blocks]
+        return list(errors.values())
+
+
+@functools.cache
+def available() -> list[Device]:
+    return [Device("cuda", index) for index in range(device_count())]
+
+
+def open_backend(device: Device) -> Backend:
+    return CudaBackend(device)

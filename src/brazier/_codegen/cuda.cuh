@@ -1,0 +1,42 @@
+// What printed kernels rely on. Half types travel as their bits, so that no header of the toolkit is needed.
+typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
+typedef unsigned char u8; typedef unsigned short u16; typedef unsigned int u32; typedef unsigned long long u64;
+#define INLINE __device__ __forceinline__
+
+template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Run { T x[N]; };
+template <class To, class From> INLINE To bits_as(From x) { To y; memcpy(&y, &x, sizeof(y)); return y; }
+
+INLINE float from_float16(u16 x) { float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
+INLINE u16 to_float16(float x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+INLINE float from_bfloat16(u16 x) { return __uint_as_float((u32)x << 16); }
+INLINE u16 to_bfloat16(float x) {
+#if __CUDA_ARCH__ >= 800
+  u16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y;
+#else
+  u32 bits = __float_as_uint(x);
+  return x != x ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+#endif
+}
+
+template <class T> INLINE void atomic_add(T* at, T x) { atomicAdd(at, x); }
+INLINE void atomic_add(i64* at, i64 x) { atomicAdd((u64*)at, (u64)x); }
+
+INLINE u32 shared_address(const void* at) { return (u32)__cvta_generic_to_shared(at); }
+INLINE void copy_async(void* target, const void* source, bool wanted) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+               :: "r"(shared_address(target)), "l"(source), "r"(wanted ? 16 : 0) : "memory");
+#else
+  *(Run<u32, 4>*)target = wanted ? *(const Run<u32, 4>*)source : Run<u32, 4>{};
+#endif
+}
+INLINE void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+template <int N> INLINE void await_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" :: "n"(N) : "memory");
+#endif
+}

@@ -1,0 +1,1 @@
+"""Kernels for GPUs: many small tasks, each a block of threads that share memory."""

@@ -1,0 +1,114 @@
+"""The kernel of every program that has no matrix product.
+
+A team of threads takes one outer position, or one vector of them, and shares out the inner positions. Elementwise work
+has teams of one. A row that fits in the team's registers is read once, however many passes go over it.
+"""
+
+from typing import Any, NamedTuple
+
+from brazier import _lang as lang
+from brazier._core.shapes import Shape, numel
+from brazier._kernels.evaluation import Point, roots, split_stores
+from brazier._kernels.program import Program, is_multiple
+from brazier._lang import WARP, Expr, Value, unroll
+
+
+class Layout(NamedTuple):
+    """How a block's threads are used."""
+
+    axis: int | None
+    lanes: int
+    teams: int
+    members: int
+    #: How many inner positions each member keeps in registers, or 0 if it reads them again in each pass.
+    held: int
+
+
+def units(sizes: Shape, first_axis: int, layout: Layout) -> dict[int, Any]:
+    """The steps along some axes, with the vector axis last so that neighbouring threads touch neighbouring memory."""
+    steps = dict(enumerate(sizes, first_axis))
+    if layout.axis in steps:
+        size = steps.pop(layout.axis)
+        steps[layout.axis] = size if layout.lanes == 1 else size // layout.lanes
+    return steps
+
+
+def _place(point: Point, steps: dict[int, Any], layout: Layout, position: Expr) -> Point:
+    coordinates = dict(zip(steps, lang.unravel(position, list(steps.values())), strict=True))
+    if layout.axis not in coordinates:
+        return point.at(coordinates)
+    first = coordinates.pop(layout.axis) * layout.lanes
+    return point.at(coordinates).across(layout.axis, first, layout.lanes)
+
+
+@lang.function
+def _team_total(
+    point: Point, reduction: int, total: Value, layout: Layout, team: Expr, member: Expr, by_rows: bool
+) -> Value:
+    """Combines the members' results, in the same order for each of them."""
+    count = layout.members
+    if by_rows:
+        total = lang.fold_lanes(total, lambda a, b: point.combine(reduction, a, b))
+        for distance in [d for d in (16, 8, 4, 2, 1) if d < layout.members]:
+            other = lang.exchange(total, distance)
+            is_first = (member & distance) == 0
+            total = point.combine(reduction, lang.where(is_first, total, other), lang.where(is_first, other, total))
+        count, member = layout.members // WARP, member >> 5
+    if count > 1:
+        shared = lang.allocate(total.dtype, count * layout.teams * total.lanes)
+        shared.store((member * layout.teams + team) * total.lanes, total)
+        lang.barrier()
+        total = shared.load(team * total.lanes, total.lanes)
+        for other_member in range(1, count):
+            total = point.combine(
+                reduction, total, shared.load((other_member * layout.teams + team) * total.lanes, total.lanes)
+            )
+    return total
+
+
+@lang.kernel
+def loops(program: Program, layout: Layout) -> None:
+    rank, thread = len(program.outer), lang.special("thread")
+    by_rows = layout.axis is not None and layout.axis >= rank
+    outer, inner = units(program.outer, 0, layout), units(program.inner, rank, layout)
+    count, length = numel(outer.values()), numel(inner.values())
+    team, member = lang.split(thread, layout.members) if by_rows else lang.split(thread, layout.teams)[::-1]
+    # Threads past the edge repeat the last position and store nothing, as they must still meet every barrier.
+    unit = lang.special("task") * layout.teams + team
+    is_real = is_multiple(count, layout.teams) or unit < count
+    start = Point(program, atomic=True)
+    point = _place(start, outer, layout, unit if is_real is True else min(unit, count - 1))
+    everywhere, once = split_stores(program)
+    point.hoist(unroll(len(program.steps)))
+
+    is_full = lang.is_static(length, layout.held * layout.members)
+    spots = [member + n * layout.members for n in unroll(layout.held)]
+    held = [_place(point, inner, layout, spot if is_full else min(spot, length - 1)) for spot in spots]
+    for here in held:
+        here.hoist(program.needed_for([n for n, step in enumerate(program.steps) if step.kind == "load"]))
+    for reductions in program.passes():
+        point.hoist(program.needed_for(roots(program, reductions=reductions), point.values))
+        totals = [point.across(None, 0, layout.lanes).identity(each) for each in reductions]
+        for spot, here in zip(spots, held, strict=True):
+            grown = [here.accumulate(each, totals[n]) for n, each in enumerate(reductions)]
+            totals = [lang.where(is_full or spot < length, new, totals[n]) for n, new in enumerate(grown)]
+        if not held:
+            for position in range(member, length, layout.members):
+                there = _place(point, inner, layout, position)
+                totals = [there.accumulate(each, totals[n]) for n, each in enumerate(reductions)]
+        results = [
+            _team_total(point, each, totals[n], layout, team, member, by_rows) for n, each in enumerate(reductions)
+        ]
+        for each in [point, *held]:
+            each.values.update(zip(reductions, results, strict=True))
+
+    if is_real:
+        for spot, here in zip(spots, held, strict=True):
+            if is_full or spot < length:
+                here.store(everywhere)
+        if everywhere and not held:
+            point.hoist(program.needed_for(roots(program, everywhere), point.values))
+            for position in range(member, length, layout.members):
+                _place(point, inner, layout, position).store(everywhere)
+        if layout.members == 1 or member == 0:
+            point.store(once)

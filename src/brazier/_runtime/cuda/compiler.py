@@ -1,0 +1,52 @@
+"""Compiles CUDA C++ to machine code with NVRTC, through the disk cache. It needs no GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from cuda.bindings import nvrtc
+
+from brazier._core.counters import COUNTERS
+from brazier._core.errors import KernelError
+from brazier._runtime import disk_cache
+
+# The planner chooses the fused multiply-adds, so that a value has the same bits in every kernel.
+_OPTIONS = ("--std=c++17", "--fmad=false", "-w")
+
+
+def _checked(result: tuple[Any, ...]) -> Any:
+    if result[0] != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+        raise KernelError(f"NVRTC failed with {result[0].name}.")
+    return result[1] if len(result) == 2 else result[1:]
+
+
+def _compile(text: str, options: Sequence[str]) -> bytes:
+    program = _checked(nvrtc.nvrtcCreateProgram(text.encode(), b"kernel.cu", 0, [], []))
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            log = bytearray(_checked(nvrtc.nvrtcGetProgramLogSize(program)))
+            nvrtc.nvrtcGetProgramLog(program, log)
+            raise KernelError(f"NVRTC could not compile a kernel:\n{log.decode(errors='replace')[:2000]}")
+        code = bytearray(_checked(nvrtc.nvrtcGetCUBINSize(program)))
+        _checked(nvrtc.nvrtcGetCUBIN(program, code))
+        return bytes(code)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def compile_all(texts: Sequence[str], capability: int) -> list[bytes]:
+    """The machine code of each text, for one compute capability. Those not on disk are compiled side by side."""
+    options = (f"--gpu-architecture=sm_{capability}", *_OPTIONS)
+    version = str(_checked(nvrtc.nvrtcVersion()))
+    names = {text: disk_cache.key("nvrtc", version, *options, text) for text in texts}
+    codes = {text: code for text, name in names.items() if (code := disk_cache.read(name)) is not None}
+    missing = [text for text in names if text not in codes]
+    with ThreadPoolExecutor() as threads:
+        for text, code in zip(missing, threads.map(lambda text: _compile(text, options), missing), strict=True):
+            COUNTERS.compiled += 1
+            disk_cache.write(names[text], code)
+            codes[text] = code
+    return [codes[text] for text in texts]

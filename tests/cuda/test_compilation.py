@@ -1,0 +1,67 @@
+"""Every family of GPU kernels goes through NVRTC, which needs no GPU."""
+
+import pytest
+
+import brazier as bz
+from brazier._backends.trace import Prefix, Trace
+from brazier._fusion import planner
+from brazier._kernels.gpu.target import Gpu, GpuTarget
+
+pytest.importorskip("cuda.bindings", reason="the `cuda` extra is not installed")
+F = bz.nn.functional
+GPUS = [Gpu("Turing", 75, 40, 64 << 10), Gpu("Hopper", 90, 132, 227 << 10)]
+
+
+def with_gradients(result, *inputs):
+    return [result, *bz.autograd.grad(result.float().square().sum(), inputs)]
+
+
+FAMILIES = {
+    "elementwise": lambda new: [new(512, 1024).tanh() * 2 + bz.rand(1024), (new(7, 5) > 0).long() // 3],
+    "rows": lambda new: [new(64, 768).softmax(1), new(3, 50257).argmax(1), new(1 << 20).sum()],
+    "columns": lambda new: [new(4096, 64).var(0), F.max_pool2d(new(2, 8, 9, 9), 3, 2, 1)],
+    "scan": lambda new: [new(3, 1000).cumsum(1)],
+    "scatter": lambda new: with_gradients(F.embedding(bz.arange(6), table := new(10, 16)), table),
+    "matmul": lambda new: [
+        *with_gradients(F.gelu((a := new(256, 128)) @ (b := new(128, 64))), a, b),
+        new(5, 7) @ new(7, 3),
+    ],
+    "convolution": lambda new: with_gradients(F.conv2d(x := new(2, 8, 6, 6), w := new(16, 8, 3, 3), padding=1), x, w),
+    "attention": lambda new: with_gradients(
+        F.scaled_dot_product_attention(*[q := new(2, 2, 80, 64)] * 3, is_causal=True), q
+    ),
+}
+
+
+def plan_on(gpu, record):
+    """The ops are recorded on the cpu device, and then planned as if for the GPU."""
+    backend = bz.zeros(1, device="cpu").device._backend
+    backend.flush()
+    backend._current.trace = trace = Trace(Prefix(None, ()))
+    try:
+        held = record()
+    finally:
+        backend._current.trace = None
+    wanted = [slot for slot, value in enumerate(trace.results) if value() is not None]
+    request = planner.Request(
+        backend.device, trace.ops(), [planner.Source(s, None, False) for s in trace.specs], wanted
+    )
+    assert held
+    return planner.plan(request, GpuTarget(gpu), planner.sizes_in(trace.specs, trace.signatures))
+
+
+@pytest.mark.parametrize(
+    ("gpu", "dtype"), [(GPUS[0], bz.float16), (GPUS[1], bz.bfloat16), (GPUS[1], bz.float32)], ids=str
+)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_kernels_compile_and_fit_in_shared_memory(family, gpu, dtype):
+    from brazier._backends.cuda import Variant
+    from brazier._runtime.cuda.compiler import compile_all
+
+    if bz.get_default_device().type != "cpu":
+        pytest.skip("records on the default device, which has to be cpu")
+    plan = plan_on(gpu, lambda: FAMILIES[family](lambda *shape: bz.rand(shape, dtype=dtype, requires_grad=True)))
+    sources = [Variant.of(launch).source() for launch in plan.launches]
+    assert sources
+    assert all(source.shared_bytes <= gpu.shared_bytes for source in sources)
+    assert all(code.startswith(b"\x7fELF") for code in compile_all([source.text for source in sources], gpu.capability))
