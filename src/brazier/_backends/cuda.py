@@ -201,6 +201,7 @@ class CudaBackend(StreamBackend):
                 self._execute(self._unfinished)
             self._arena, self._arena_bytes = (0, None), 0
             self.pool.release()
+            self.context.wait()
 
     def write(self, block: Block, array: Array) -> None:
         self.context.enter()

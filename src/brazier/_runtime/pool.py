@@ -46,6 +46,8 @@ class Pool:
         self._device = device
         self._allocate = allocate
         self._idle: defaultdict[int, list[Allocation]] = defaultdict(list)
+        #: Held here too, so that a block which dies in a reference cycle does not take its memory with it.
+        self._owners: dict[int, Any] = {}
         self._counters = COUNTERS  # Blocks may outlive this module's globals at exit.
         self.reserved = 0
         self.in_use = 0
@@ -73,7 +75,7 @@ class Pool:
         """Returns all idle memory to the system."""
         for nbytes, idle in list(self._idle.items()):
             while idle:
-                idle.pop()
+                del self._owners[idle.pop()[0]]
                 self.reserved -= nbytes
 
     def reserve(self, nbytes: int) -> Allocation:
@@ -93,5 +95,6 @@ class Pool:
         if self.reserved - self.in_use > max(_MIN_IDLE_BYTES, self.peak - self.in_use // 2):
             self.release()
         allocation = self.reserve(nbytes)
+        self._owners[allocation[0]] = allocation[1]
         self.reserved += nbytes
         return allocation

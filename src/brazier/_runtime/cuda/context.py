@@ -41,7 +41,8 @@ class Handle:
 
     def __init__(self, context: Context, raw: Any, release: Callable[[Any], Any]) -> None:
         self.raw = raw
-        weakref.finalize(self, context.release, release, raw).atexit = False
+        # Not at once: work in flight may still use it, and the collector may run in the middle of a capture.
+        weakref.finalize(self, context.unused.append, (release, raw)).atexit = False
 
 
 class Context:
@@ -58,6 +59,7 @@ class Context:
         self.processors = attribute("MULTIPROCESSOR_COUNT")
         self.shared_bytes = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self._raw = checked(driver.cuDevicePrimaryCtxRetain(device))
+        self.unused: list[tuple[Callable[[Any], Any], Any]] = []
         self._process = os.getpid()
         self.enter()
         self.stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
@@ -68,19 +70,21 @@ class Context:
             raise DeviceError('cuda: a forked process cannot use its parent\'s GPU. Start it with "spawn".')
         checked(driver.cuCtxSetCurrent(self._raw))
 
-    def release(self, release: Callable[[Any], Any], raw: Any) -> None:
-        if os.getpid() == self._process:
-            self.wait()  # Work in flight may still use it.
-            release(raw)
-
     def wait(self) -> None:
+        """Waits for the stream, and releases what was dropped before that."""
         self.enter()
+        dropped = len(self.unused)
         checked(driver.cuStreamSynchronize(self.stream))
+        for _ in range(dropped):
+            release, raw = self.unused.pop(0)
+            checked(release(raw))
 
     def allocate(self, nbytes: int) -> Allocation:
         if nbytes >= 1 << 62:
             raise MemoryError
         self.enter()
+        if self.unused:
+            self.wait()
         address = checked(driver.cuMemAlloc(max(nbytes, 1)))
         return int(address), Handle(self, address, driver.cuMemFree)
 
