@@ -31,7 +31,7 @@ from brazier._core.dtypes import (
 from brazier._core.dtypes import bool_ as bool
 from brazier._core.errors import DeviceError, DTypeError, OutOfMemoryError, ShapeError
 from brazier._core.shapes import Size
-from brazier._store import load, save
+from brazier._store import CheckpointError, load, save
 from brazier._tensor.conversion import channels_last, clone, contiguous_format, detach, preserve_format
 from brazier._tensor.creation import (
     arange,
@@ -192,6 +192,7 @@ clip = clamp
 concat = cat
 
 __all__ = [
+    "CheckpointError",
     "DTypeError",
     "DeviceError",
     "Generator",

@@ -15,7 +15,6 @@ import pytest
 import safetensors.numpy
 
 import brazier as bz
-from brazier._store.errors import CheckpointError
 
 TWO_FLOATS = {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}
 ENTRY = {"name": "w", "device": "numpy", "requires_grad": False, "parameter": False}
@@ -125,7 +124,7 @@ BROKEN = {
 def test_a_broken_file_is_named_with_its_cause(case, tmp_path):
     contents, cause = BROKEN[case]
     (tmp_path / "model.bin").write_bytes(contents)
-    with pytest.raises(CheckpointError, match=rf'load: cannot read ".*model\.bin": .*{cause}'):
+    with pytest.raises(bz.CheckpointError, match=rf'load: cannot read ".*model\.bin": .*{cause}'):
         bz.load(tmp_path / "model.bin")
 
 
@@ -133,7 +132,7 @@ def test_a_file_cut_anywhere_is_refused():
     whole = with_root({"tensor": 0})
     assert bz.load(io.BytesIO(whole)).tolist() == [0, 0]
     for length in range(1, len(whole)):
-        with pytest.raises(CheckpointError, match="truncated"):
+        with pytest.raises(bz.CheckpointError, match="truncated"):
             bz.load(io.BytesIO(whole[:length]))
 
 

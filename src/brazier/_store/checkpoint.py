@@ -13,8 +13,8 @@ from brazier._store import container, files, structure
 from brazier._store.errors import CheckpointError, damaged
 from brazier._store.files import FileLike
 from brazier._tensor.conversion import download, upload
+from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
-from brazier.nn._parameter import Parameter
 
 MapLocation: TypeAlias = Device | str | Mapping[Any, Device | str] | Callable[[Tensor, str], Tensor | None] | None
 

@@ -17,8 +17,8 @@ from brazier._core.dtypes import DType
 from brazier._core.errors import DeviceError
 from brazier._core.shapes import Size
 from brazier._store.errors import CheckpointError, damaged
+from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
-from brazier.nn._parameter import Parameter
 
 VERSION = 1
 #: How many containers may lie inside one another.

@@ -1,5 +1,6 @@
 """Modules: layers that hold their parameters, and call the functions of `nn.functional` with them."""
 
+from brazier._tensor.parameter import Buffer, Parameter
 from brazier.nn import functional, init, utils
 from brazier.nn._activations import GELU, Dropout, LeakyReLU, LogSoftmax, ReLU, Sigmoid, SiLU, Softmax, Tanh
 from brazier.nn._containers import ModuleDict, ModuleList, ParameterList, Sequential
@@ -8,7 +9,6 @@ from brazier.nn._linear import Embedding, Flatten, Identity, Linear, Unflatten
 from brazier.nn._losses import CrossEntropyLoss, L1Loss, MSELoss, NLLLoss
 from brazier.nn._module import Module
 from brazier.nn._norms import BatchNorm1d, BatchNorm2d, BatchNorm3d, GroupNorm, LayerNorm, RMSNorm
-from brazier.nn._parameter import Buffer, Parameter
 from brazier.nn._pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,

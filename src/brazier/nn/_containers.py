@@ -8,9 +8,9 @@ from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
+from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
 from brazier.nn._module import Module
-from brazier.nn._parameter import Parameter
 
 
 def _position(container: Any, index: int) -> int:

@@ -8,11 +8,11 @@ from brazier._backends.registry import DeviceLike
 from brazier._core.dtypes import DType
 from brazier._core.errors import ShapeError
 from brazier._tensor.creation import empty
+from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
 from brazier.nn import functional as F
 from brazier.nn._linear import reset_by_fan_in
 from brazier.nn._module import Module
-from brazier.nn._parameter import Parameter
 from brazier.nn.functional._windows import Sizes, per_dimension, windows_of
 
 

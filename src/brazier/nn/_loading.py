@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from brazier._autodiff.modes import no_grad
+from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
-from brazier.nn._parameter import Parameter
 
 if TYPE_CHECKING:
     from brazier.nn._module import Module

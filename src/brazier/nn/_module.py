@@ -16,10 +16,10 @@ from brazier._core.device import Device
 from brazier._core.dtypes import DType
 from brazier._tensor.conversion import MemoryFormat, parse_target
 from brazier._tensor.gradients import RemovableHandle
+from brazier._tensor.parameter import Buffer, Parameter
 from brazier._tensor.tensor import Tensor
 from brazier.nn._loading import IncompatibleKeys, load_state
 from brazier.nn._members import Members
-from brazier.nn._parameter import Buffer, Parameter
 
 _TABLES = ("_parameter_table", "_buffer_table", "_module_table")
 

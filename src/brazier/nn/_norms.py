@@ -10,11 +10,11 @@ from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._core.errors import ShapeError
 from brazier._tensor.creation import ones, zeros
+from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
 from brazier.nn import functional as F
 from brazier.nn import init
 from brazier.nn._module import Module
-from brazier.nn._parameter import Parameter
 
 
 def _as_shape(sizes: int | Sequence[int]) -> tuple[int, ...]:
