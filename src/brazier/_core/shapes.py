@@ -33,6 +33,20 @@ def numel(shape: Iterable[Extent]) -> Extent:
     return math.prod(shape)
 
 
+def whole_sizes(op: str, sizes: Sequence[Any]) -> list[int]:
+    """Sizes that a user gave, as plain integers."""
+    try:
+        return [operator.index(size) for size in sizes]
+    except TypeError:
+        raise TypeError(f"{op}: sizes must be integers, not {tuple(sizes)}. Divide with `//`, or use `int`.") from None
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    """Whether `shape` stretches to `target`."""
+    added = len(target) - len(shape)
+    return added >= 0 and all(size == 1 or size == room for size, room in zip(shape, target[added:], strict=True))
+
+
 def wrap_dim(op: str, dim: int, rank: int) -> int:
     """A dimension counted from the front. A tensor of rank 0 answers to 0 and -1, as in PyTorch."""
     dim, limit = operator.index(dim), max(rank, 1)
@@ -104,7 +118,8 @@ def reshaped_strides(shape: Shape, strides: Shape, target: Shape) -> Shape | Non
                 return None
             left, step = runs.pop()
         result.append(step)
-        left, step = exact_quotient(left, size), step * size
-        if left is None:
+        quotient = exact_quotient(left, size)
+        if quotient is None:
             return None
+        left, step = quotient, step * size
     return tuple(reversed(result))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from brazier._core.errors import ShapeError
-from brazier._core.shapes import broadcast_shapes
+from brazier._core.shapes import broadcasts_to
 from brazier._ops.arithmetic import eq
 from brazier._ops.creation import counting_dtype, positions
 from brazier._ops.elementwise import Gradients, cast, where, widen
@@ -52,6 +52,9 @@ class Attention(Op):
 
     returns_list = True
 
+    def public_name(self, attrs: tuple[Any, ...]) -> str:
+        return "scaled_dot_product_attention"
+
     def infer(self, query: Any, key: Any, value: Any, scale: Any, *args: Any) -> list[Result]:
         q, k, v = tuple(query.shape), tuple(key.shape), tuple(value.shape)
         if min(len(q), len(k), len(v)) < 2 or q[-1] != k[-1] or k[:-1] != v[:-1] or q[:-2] != k[:-2]:
@@ -60,9 +63,10 @@ class Attention(Op):
                 "They must be (..., L, E), (..., S, E) and (..., S, Ev)."
             )
         scores = (*q[:-1], k[-2])
-        if len(args) > 1 and broadcast_shapes("scaled_dot_product_attention", scores, args[0].shape) != scores:
+        if len(args) > 1 and not broadcasts_to(args[0].shape, scores):
             raise ShapeError(
-                f"scaled_dot_product_attention: the mask {tuple(args[0].shape)} must broadcast to {scores}."
+                f"scaled_dot_product_attention: the mask {tuple(args[0].shape)} must broadcast to {scores}. "
+                "Give it the shape (..., L, S), with 1 in the dimensions that it is shared along."
             )
         require_floating("scaled_dot_product_attention", query)
         dtype = require_same_dtype("scaled_dot_product_attention", query=query, key=key, value=value)

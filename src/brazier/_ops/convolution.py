@@ -64,6 +64,9 @@ class Convolution(Op):
 
     saves = ((1,), (0,))
 
+    def public_name(self, attrs: tuple[Any, ...]) -> str:
+        return f"conv{len(attrs[0])}d"
+
     def infer(self, x: Any, weight: Any, *args: Any) -> Result:
         *bias, windows, groups = args
         name, given = f"conv{len(windows)}d", f"the input is {tuple(x.shape)} and the weight is {tuple(weight.shape)}"

@@ -29,7 +29,7 @@ class CrossEntropy(Op):
         if tuple(target.shape) != expected:
             raise ShapeError(
                 f"cross_entropy: the input is {tuple(logits.shape)}, so the target must be {expected}, not "
-                f"{tuple(target.shape)}. The classes go in dimension 1: flatten or transpose the input to put them there."
+                f"{tuple(target.shape)}. Flatten or transpose the input to put its classes in dimension 1."
             )
         return expected if reduction == "none" else (), logits.dtype
 

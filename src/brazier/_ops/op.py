@@ -66,6 +66,10 @@ class Op:
                 return x._apply(self, attrs, *inputs)
         raise TypeError(f"{self.name}: at least one operand must be a tensor.")
 
+    def public_name(self, attrs: tuple[Any, ...]) -> str:
+        """What the user called, for errors."""
+        return self.name
+
     def infer(self, *args: Any) -> Any:
         """The `Result` for operands of these shapes and dtypes. Raises an error that says what to change."""
         raise NotImplementedError

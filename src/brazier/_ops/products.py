@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from brazier._core.errors import ShapeError
-from brazier._core.shapes import Order, Shape, broadcast_shapes, inverse_permutation, numel
+from brazier._core.shapes import Order, Shape, broadcast_shapes, broadcasts_to, inverse_permutation, numel
 from brazier._ops.elementwise import Gradients, cast
 from brazier._ops.op import Array, Call, Op, Operand, Result
 from brazier._ops.promotion import require_same_dtype
@@ -153,12 +153,12 @@ class Linear(Op):
 
     def infer(self, x: Any, weight: Any, *bias: Any) -> Result:
         if len(weight.shape) != 2 or not x.shape or x.shape[-1] != weight.shape[1]:
-            raise ShapeError(
-                f"linear: the input is {tuple(x.shape)} and the weight is {tuple(weight.shape)}. The weight must be "
-                "(out_features, in_features), and the input's last dimension must be in_features."
-            )
+            fix = "The weight must be (out_features, in_features), and the input (..., in_features)."
+            if len(weight.shape) == 2 and x.shape:
+                fix = f"Make the input's last dimension {weight.shape[1]}, or the layer's in_features {x.shape[-1]}."
+            raise ShapeError(f"linear: the input is {tuple(x.shape)} and the weight is {tuple(weight.shape)}. {fix}")
         shape = (*x.shape[:-1], weight.shape[0])
-        if bias and broadcast_shapes("linear", shape, bias[0].shape) != shape:
+        if bias and not broadcasts_to(bias[0].shape, shape):
             raise ShapeError(f"linear: the bias is {tuple(bias[0].shape)}, but should be ({weight.shape[0]},).")
         return shape, require_same_dtype("linear", input=x, weight=weight, **dict(zip(["bias"], bias, strict=False)))
 

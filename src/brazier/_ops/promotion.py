@@ -31,7 +31,11 @@ def require_same_dtype(op: str, **operands: Any) -> DType:
     first, *others = operands.values()
     if any(x.dtype is not first.dtype for x in others):
         listed = ", ".join(f"{name} {tuple(x.shape)} is {x.dtype}" for name, x in operands.items())
-        raise DTypeError(f"{op}: the dtypes must match, but {listed}. Convert with `.to({first.dtype})`.")
+        # The likeliest intent: a floating-point dtype, that of most operands, or else the default.
+        given = [x.dtype for x in operands.values()]
+        best = max(given, key=lambda dtype: (dtype.is_floating_point, given.count(dtype), dtype is dtypes.float32))
+        odd = " and ".join(name for name, x in operands.items() if x.dtype is not best)
+        raise DTypeError(f"{op}: the dtypes must match, but {listed}. Convert {odd} with `.to({best})`.")
     return first.dtype
 
 

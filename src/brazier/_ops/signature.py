@@ -5,7 +5,7 @@ Working a signature out is slow, and finding it again is one dict look-up. That 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from brazier._core import dtypes
@@ -99,11 +99,20 @@ def signature_of(op: Op, attrs: tuple[Any, ...], *inputs: Spec) -> Signature:
     return SIGNATURES.get(key) or SIGNATURES.keep(key, Signature(op, attrs, inputs))
 
 
+def device_mismatch(op: str, specs: Sequence[Spec]) -> DeviceError:
+    """The error for operands on several devices. It shows the first operand on each."""
+    firsts: dict[Device, Spec] = {}
+    for spec in specs:
+        firsts.setdefault(spec.device, spec)
+    listed = " and ".join(f"{tuple(spec.shape)} on {device}" for device, spec in firsts.items())
+    fix = f'Move them all to one device, as in `x.to("{specs[0].device}")` or `model.to("{specs[0].device}")`.'
+    return DeviceError(f"{op}: the operands are {listed}. {fix}")
+
+
 def _common_device(op: Op, attrs: tuple[Any, ...], inputs: tuple[Spec, ...]) -> Device:
     devices = list(dict.fromkeys(spec.device for spec in inputs if not spec.weak))
     if len(devices) > 1:
-        listed = " and ".join(f"{tuple(spec.shape)} on {spec.device}" for spec in inputs if not spec.weak)
-        raise DeviceError(f'{op}: the operands are {listed}. Move them to one device, as in `x.to("{devices[0]}")`.')
+        raise device_mismatch(op.public_name(attrs), [spec for spec in inputs if not spec.weak])
     found = devices or [attr for attr in attrs if isinstance(attr, Device)]
     if not found:
         raise TypeError(f"{op}: at least one operand must be a tensor.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from brazier._core.errors import ShapeError
 from brazier._ops.arithmetic import maximum
 from brazier._ops.elementwise import cast, fence, widen
 from brazier._ops.op import Input, Op, Result
@@ -26,6 +27,13 @@ class Update(Op):
         return [tensors[start : start + width] for start in range(0, len(tensors), width)]
 
     def infer(self, *args: Any) -> list[Result]:
+        for _, parameter, *state in self._rows(args):
+            for x in state:
+                if x.shape != parameter.shape:
+                    raise ShapeError(
+                        f"optimizer.step: a parameter is {tuple(parameter.shape)}, but its state is {tuple(x.shape)}. "
+                        "Load state that was saved from the same model, or make a new optimizer."
+                    )
         return [(x.shape, x.dtype) for row in self._rows(args) for x in row[1:]]
 
     def decompose(self, *args: Any) -> Any:

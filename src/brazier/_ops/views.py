@@ -17,13 +17,17 @@ from brazier._ops.elementwise import Gradients
 from brazier._ops.op import OPS, Array, Call, Op, Operand, Result
 
 
+def require_same_numel(op: str, shape: Shape, target: Shape) -> None:
+    if numel(target) != numel(shape):
+        raise ShapeError(
+            f"{op}: {tuple(shape)} has {numel(shape)} elements, but {tuple(target)} has {numel(target)}. "
+            "Choose sizes with the same product, or write -1 for one of them."
+        )
+
+
 class Reshape(Op):
     def infer(self, x: Any, shape: Size) -> Result:
-        if numel(shape) != numel(x.shape):
-            raise ShapeError(
-                f"reshape: {tuple(x.shape)} has {numel(x.shape)} elements, but {tuple(shape)} has {numel(shape)}. "
-                "Choose sizes with the same product, or write -1 for one of them."
-            )
+        require_same_numel("reshape", x.shape, shape)
         return shape, x.dtype
 
     def reference(self, x: Array, shape: Size) -> Array:

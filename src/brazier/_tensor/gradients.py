@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from brazier._autodiff.modes import set_grad_enabled
 from brazier._autodiff.passes import Pass, plan_pass
 from brazier._autodiff.tape import Node, Watch, new_leaf, saved_values, tick
-from brazier._core.errors import DTypeError, ShapeError
+from brazier._core.errors import DeviceError, DTypeError, ShapeError
 from brazier._ops.arithmetic import add
 from brazier._ops.backward import BACKWARD, propagate
 from brazier._ops.creation import FULL
@@ -204,7 +204,11 @@ def get_grad(x: Tensor) -> Tensor | None:
 
 def set_grad(x: Tensor, grad: Tensor | None) -> None:
     if grad is not None and (grad.shape, grad.dtype, grad.device) != (x.shape, x.dtype, x.device):
-        raise ShapeError(f"grad: {grad._spec} on {grad.device} cannot be the gradient of {x._spec} on {x.device}.")
+        error = ShapeError if grad.shape != x.shape else DTypeError if grad.dtype is not x.dtype else DeviceError
+        raise error(
+            f"grad: {grad._spec} on {grad.device} cannot be the gradient of {x._spec} on {x.device}. "
+            "Give it the same shape, dtype and device."
+        )
     _watch(x._node or _dormant_leaf(x)).grad = grad
 
 

@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 from brazier._core import dtypes
 from brazier._core.errors import ShapeError
-from brazier._core.shapes import Shape, Size, broadcast_shapes, dense_strides, with_size, wrap_dim, wrap_dims
+from brazier._core.shapes import (
+    Shape,
+    Size,
+    broadcast_shapes,
+    dense_strides,
+    whole_sizes,
+    with_size,
+    wrap_dim,
+    wrap_dims,
+)
 from brazier._ops import views
 from brazier._ops.chains import CAT, Chain
 from brazier._ops.views import EXPAND, PERMUTE, RESHAPE, SLICE
@@ -37,24 +46,27 @@ def slicing(dim: int, start: int, length: int, step: int = 1) -> Chain:
     return ((SLICE, (dim, Size((start if length else 0, length)), step)),)
 
 
-def _reshape(shape: Shape, *sizes: int) -> Chain:
-    target = [operator.index(size) for size in sizes]
+def _reshape(shape: Shape, op: str, *sizes: int) -> Chain:
+    if any(isinstance(size, dtypes.DType) for size in sizes):
+        raise TypeError(f"{op}: the bits of a tensor cannot be read as another dtype. Convert its values with `to`.")
+    target = whole_sizes(op, sizes)
     if target.count(-1) > 1 or min(target, default=0) < -1:
-        raise ShapeError(f"reshape: {tuple(target)} is not a shape. Sizes cannot be negative, but for one -1.")
+        raise ShapeError(f"{op}: {tuple(target)} is not a shape. Sizes cannot be negative, but for one -1.")
     if -1 in target:
         known = -math.prod(target)
         if known == 0 or math.prod(shape) % known:
             raise ShapeError(
-                f"reshape: {tuple(shape)} has {math.prod(shape)} elements, so no size in place of -1 gives "
+                f"{op}: {tuple(shape)} has {math.prod(shape)} elements, so no size in place of -1 gives "
                 f"{tuple(target)}. Choose sizes whose product divides that number."
             )
         target[target.index(-1)] = math.prod(shape) // known
+    views.require_same_numel(op, shape, tuple(target))
     return reshaping(target)
 
 
 def view(self: Tensor, *shape: Any, size: Sequence[int] | None = None) -> Tensor:
     """The same elements in another shape, always as a view. Unlike PyTorch's, it works whatever the strides."""
-    return derive(self, _reshape, *spread(shape, size))
+    return derive(self, _reshape, "view", *spread(shape, size))
 
 
 def _reshaped(x: Tensor, build: Any, *args: Any) -> Tensor:
@@ -64,7 +76,7 @@ def _reshaped(x: Tensor, build: Any, *args: Any) -> Tensor:
 
 def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
     """The same elements in another shape: a view where PyTorch gives one, and otherwise a copy."""
-    return _reshaped(input, _reshape, *spread(sizes, shape))
+    return _reshaped(input, _reshape, "reshape", *spread(sizes, shape))
 
 
 def _flatten(shape: Shape, start_dim: int, end_dim: int) -> Chain:
@@ -80,7 +92,8 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 def _unflatten(shape: Shape, dim: int, *sizes: int) -> Chain:
     dim = wrap_dim("unflatten", dim, len(shape))
-    return reshaping((*shape[:dim], *_reshape(shape[dim : dim + 1], *sizes)[0][1][0], *shape[dim + 1 :]))
+    ((_, (parts,)),) = _reshape(shape[dim : dim + 1], f"unflatten of dimension {dim} of {tuple(shape)}", *sizes)
+    return reshaping((*shape[:dim], *parts, *shape[dim + 1 :]))
 
 
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:

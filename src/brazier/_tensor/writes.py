@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from brazier._autodiff.modes import MODE
 from brazier._autodiff.tape import Node, Watch, tick
 from brazier._core.errors import DTypeError, ShapeError
-from brazier._core.shapes import Size
+from brazier._core.shapes import Size, broadcasts_to
 from brazier._ops.chains import WRITE
 from brazier._ops.creation import FULL
 from brazier._ops.op import Op
@@ -73,8 +73,7 @@ def copy_(self: Tensor, src: TensorOrNumber, non_blocking: bool = False) -> Tens
     if not isinstance(src, TensorBase):
         return fill_(self, src)
     _check_writable("copy_", self)
-    added = len(self.shape) - len(src.shape)
-    if added < 0 or any(size not in (1, room) for size, room in zip(src.shape, self.shape[added:], strict=True)):
+    if not broadcasts_to(src.shape, self.shape):
         raise ShapeError(
             f"copy_: cannot write {tuple(src.shape)} into {tuple(self.shape)}. Give the source that shape, or one "
             "that broadcasts to it."

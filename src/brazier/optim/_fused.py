@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from brazier._autodiff.modes import enable_grad
+from brazier._core.errors import DeviceError
 from brazier._ops.updates import Update
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.writes import overwrite
@@ -25,7 +26,16 @@ def run_update(
     targets = rows.copy()
     del targets[:: states + 2]
     if not group["differentiable"]:
-        overwrite(targets, op, (states, options), numbers, rows)
+        try:
+            overwrite(targets, op, (states, options), numbers, rows)
+        except DeviceError:
+            if len({x.device for x in rows}) == 1:
+                raise
+            stray = next(x for x in rows if x.device is not rows[1].device)
+            raise DeviceError(
+                f"optimizer.step: the parameters are on {rows[1].device}, but state {tuple(stray.shape)} is on "
+                f"{stray.device}. After moving a model, call `optimizer.load_state_dict(optimizer.state_dict())`."
+            ) from None
         return
     # The rules save their operands, which must therefore be kept from the writes.
     with enable_grad():

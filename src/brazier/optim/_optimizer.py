@@ -51,6 +51,8 @@ class Optimizer:
         name = type(self).__name__
         if isinstance(params, Tensor):
             raise TypeError(f"{name}: expected several parameters or groups, not one tensor. Put it in a list.")
+        if not hasattr(params, "__iter__") and callable(params):
+            raise TypeError(f"{name}: expected parameters, not a {type(params).__name__}. Pass `model.parameters()`.")
         self.defaults = defaults
         self.state: defaultdict[Tensor, Any] = defaultdict(dict)
         self.param_groups: list[Group] = []

@@ -6,10 +6,10 @@ import math
 
 from brazier._core import dtypes
 from brazier._core.errors import DTypeError, ShapeError
-from brazier._core.shapes import broadcast_shapes
+from brazier._core.shapes import Shape, broadcast_shapes
 from brazier._ops.attention import ATTENTION, attention_weights
 from brazier._tensor import pointwise
-from brazier._tensor.base import apply
+from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._activations import dropout
 
@@ -32,6 +32,8 @@ def scaled_dot_product_attention(
     A bool mask is true where a query may see a key. With `is_causal`, query i sees the keys up to i. With
     `enable_gqa`, each head of the key and value, in dimension -3, serves a run of the query's heads.
     """
+    for x in (query, key, value):
+        require_tensor(_NAME, x)
     shape = query._spec.shape
     if scale is None:
         scale = 1 / math.sqrt(shape[-1]) if shape and shape[-1] else 1.0
@@ -39,13 +41,23 @@ def scaled_dot_product_attention(
     if not shape[:-2] == key._spec.shape[:-2] == value._spec.shape[:-2]:
         if enable_gqa and min(query.ndim, key.ndim, value.ndim) > 2:
             key, value = _repeat_heads(key, query), _repeat_heads(value, query)
-        batch = broadcast_shapes(_NAME, shape[:-2], key.shape[:-2], value.shape[:-2])
+        batch = _common_batch(query, key, value)
         query, key, value = (x.expand(*batch, *x.shape[-2:]) if x.ndim > 1 else x for x in (query, key, value))
     if not dropout_p:
         return apply(ATTENTION, (bool(is_causal),), query, key, value, scale, *mask)[0]
     ATTENTION.infer(query, key, value, scale, *mask, is_causal)
     weights, _ = attention_weights(query, key, scale, mask, is_causal)
     return dropout(weights, dropout_p).to(value.dtype) @ value
+
+
+def _common_batch(query: Tensor, key: Tensor, value: Tensor) -> Shape:
+    try:
+        return broadcast_shapes(_NAME, query.shape[:-2], key.shape[:-2], value.shape[:-2])
+    except ShapeError:
+        raise ShapeError(
+            f"{_NAME}: query {tuple(query.shape)}, key {tuple(key.shape)} and value {tuple(value.shape)} differ before "
+            "their last two dimensions. Make those sizes equal or 1, or pass `enable_gqa=True` for fewer key heads."
+        ) from None
 
 
 def _additive(mask: Tensor, query: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from brazier._core.errors import ShapeError
 from brazier._ops.convolution import CONVOLUTION
-from brazier._tensor.base import apply
+from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._windows import Sizes, windows_of
 
@@ -25,6 +25,7 @@ def _convolution(name: str, rank: int) -> Callable[..., Tensor]:
 
         The padding is zeros on both sides: numbers, "valid" for none, or "same" to keep the lengths.
         """
+        require_tensor(name, input)
         shape = weight._spec.shape
         if len(shape) != rank + 2:
             raise ShapeError(f"{name}: the weight is {tuple(shape)}, but must have {rank + 2} dimensions.")

@@ -104,6 +104,8 @@ def cross_entropy(
     _check_scores(op, input, target, weight)
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"{op}: label_smoothing must lie from 0 to 1, but is {label_smoothing}.")
+    require_tensor("cross_entropy", input)
+    require_tensor("cross_entropy", target)
     shape = input._spec.shape
     is_soft = target._spec.dtype.is_floating_point and target._spec.shape == shape
     if len(shape) == 1:

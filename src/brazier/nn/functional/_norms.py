@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from brazier._core.dtypes import finfo
-from brazier._core.errors import ShapeError
+from brazier._core.errors import DTypeError, ShapeError
 from brazier._ops.layers import NORMALIZE, RUNNING_STATISTICS, fixed_normalize
 from brazier._ops.promotion import require_floating
+from brazier._ops.signature import device_mismatch
 from brazier._tensor import pointwise
-from brazier._tensor.base import apply
+from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.writes import overwrite
 
@@ -35,28 +36,47 @@ def normalize(input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: 
     return (input / vector_norm(input, p, dim, keepdim=True).clamp_min(eps)).to(input.dtype)
 
 
-def _require_shape(op: str, x: Tensor, shape: tuple[int, ...], *parameters: Tensor | None) -> None:
+def _check_parameters(op: str, x: Tensor, shape: tuple[int, ...], *parameters: Tensor | None) -> None:
+    given = x._spec
+    if not given.dtype.is_floating_point:
+        require_floating(op, x)
     for parameter in parameters:
-        if parameter is not None and parameter._spec.shape != shape:
+        if parameter is None:
+            continue
+        spec = parameter._spec
+        if spec.shape != shape:
             raise ShapeError(
                 f"{op}: the input is {tuple(x.shape)}, so weights, biases and statistics must be {shape}, but one is "
                 f"{tuple(parameter.shape)}. Make the layer's size match the input."
             )
+        if spec.device is not given.device:
+            raise device_mismatch(op, (given, spec))
+        # As in PyTorch, float32 parameters may serve a half-precision input, and `rms_norm` takes any mix.
+        if spec.dtype is not given.dtype and spec.dtype is not given.dtype.widened and op != "rms_norm":
+            raise DTypeError(
+                f"{op}: the input {tuple(given.shape)} is {given.dtype}, but a weight, bias or statistic {shape} is "
+                f"{spec.dtype}. Convert the input with `.to({spec.dtype})`, or the layer with `.to({given.dtype})`."
+            )
 
 
 def _last_dims(op: str, x: Tensor, normalized_shape: Sequence[int], *parameters: Tensor | None) -> tuple[int, ...]:
+    require_tensor(op, x)
     shape, last = x._spec.shape, tuple(normalized_shape)
     if not last or shape[-len(last) :] != last:
-        raise ShapeError(f"{op}: the input is {tuple(shape)}, but must end with the normalized shape {last}.")
-    _require_shape(op, x, last, *parameters)
+        raise ShapeError(
+            f"{op}: the input is {tuple(shape)}, but must end with the normalized shape {last}. "
+            "Move those dimensions last, or make the layer's size match the input."
+        )
+    _check_parameters(op, x, last, *parameters)
     return tuple(range(len(shape) - len(last), len(shape)))
 
 
 def _channels(op: str, x: Tensor, *parameters: Tensor | None) -> int:
+    require_tensor(op, x)
     shape = x._spec.shape
     if len(shape) < 2:
         raise ShapeError(f"{op}: the input is {tuple(shape)}, but must be (batch, channels, ...).")
-    _require_shape(op, x, shape[1:2], *parameters)
+    _check_parameters(op, x, shape[1:2], *parameters)
     return shape[1]
 
 
@@ -77,7 +97,6 @@ def rms_norm(
 ) -> Tensor:
     """Divides by the root mean square over the last dimensions, then scales."""
     dims = _last_dims("rms_norm", input, normalized_shape, weight)
-    require_floating("rms_norm", input)
     x = input.to(input.dtype.widened)
     unit = x * ((x * x).mean(dims, True) + (finfo(x.dtype).eps if eps is None else eps)).rsqrt()
     return (unit if weight is None else unit * weight).to(input.dtype)
