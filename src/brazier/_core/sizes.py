@@ -3,7 +3,8 @@
 The planner is ordinary integer code. To plan for many sizes at once, it runs on `Varying` integers, each of which
 carries its value in every run seen so far. Arithmetic is logged as a formula, and every decision that the plan
 relies on is logged as a guard. There is no algebra: two sizes are the same if they always have been, and a guard
-says so.
+says so. Task counts and offsets are the exception. They are rounded, so they agree by chance for a while, and a guard
+on that would only bring a new plan later.
 """
 
 from __future__ import annotations
@@ -35,6 +36,8 @@ class Formulas:
         self._by_formula: dict[str, Extent] = {}
         self._by_history: dict[tuple[int, ...], Varying] = {}
         self._fixed: dict[int, int] = {}
+        #: Once the shapes are settled: the sizes that are rounded, or are computed from one that is.
+        self.rounded: set[Extent] | None = None
         #: The trace's sizes: `Varying` wherever `runs` disagree. The last run is the one being planned.
         self.sizes: list[Extent] = []
         for position, history in enumerate(zip(*runs, strict=True)):
@@ -53,7 +56,10 @@ class Formulas:
             else:
                 twin = Varying(f"n{len(self._by_formula)}", history, self)
                 self._lines[f"{twin} = {formula}"] = None
-                self._by_history.setdefault(history, twin)
+                if identify or self.rounded is None:
+                    self._by_history.setdefault(history, twin)
+                else:
+                    self.rounded.add(twin)
             self._by_formula[formula] = twin
         return self._by_formula[formula]
 
@@ -154,7 +160,14 @@ def _combine(template: str, a: Extent, b: Extent, *, identify: bool = False) -> 
     if isinstance(a, int) and isinstance(b, int):
         return compute(a, b)
     formulas, pairs = _histories(a, b)
+    identify = identify and not (formulas.rounded and formulas.rounded & {a, b})
     return formulas.define(template.format(a, b), tuple(compute(*pair) for pair in pairs), identify=identify)
+
+
+def settle_shapes(sizes: Sequence[Extent]) -> None:
+    """Says that every shape is known, so that nothing rounded from here on has to be found equal to another size."""
+    if varying := [size for size in sizes if isinstance(size, Varying)]:
+        varying[0].formulas.rounded = set()
 
 
 def current(size: Extent) -> int:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from brazier._core import dtypes
 from brazier._core.device import Device
 from brazier._core.shapes import Order, dense_strides, numel
-from brazier._core.sizes import Extent
+from brazier._core.sizes import Extent, settle_shapes
 from brazier._fusion import memory
 from brazier._fusion.graph import CONSTANT, INPUT, RESULT, SCALAR, Graph, Node
 from brazier._fusion.groups import Group, form_groups
@@ -79,6 +79,7 @@ def plan(request: Request, target: Target, sizes: Sequence[Extent]) -> Plan:
     inputs, results = _replay(request, graph, iter(sizes))
     claimed = set(inputs)
     outputs = [_claim(graph, results[slot], claimed) for slot in request.wanted]
+    settle_shapes(sizes)
     storage = choose_stored(graph.nodes, [node.base for node in outputs])
     alive = {node for node, source in zip(inputs, request.sources, strict=True) if not source.is_dead}
     result = _Emitter(target, storage, inputs, alive | {node.base for node in outputs}).emit(outputs)
