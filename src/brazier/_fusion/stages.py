@@ -92,7 +92,7 @@ class Stage:
         if op is PAD:
             return self._padded(node, position, mask)
         if op is TAKE:
-            return self.read(node.inputs[0], self.looked_up(node, node.inputs[1:], position, mask), mask)
+            return self._taken(node, position, mask)
         if op in (RESHAPE, PERMUTE, EXPAND, SLICE, UNFOLD):
             return self.read(node.inputs[0], _before_view(node, position), mask)
         if op in (COPY, fence):
@@ -118,6 +118,16 @@ class Stage:
             return self.read(x, shifted)
         filler = Term("apply", node.dtype, [_constant(fill, dtypes.OF_PYTHON_TYPE[type(fill)])], (CAST, (node.dtype,)))
         return Term("apply", node.dtype, [inside, self.read(x, shifted, inside), filler], (where, ()))
+
+    def _taken(self, node: Node, position: Position, mask: Term | None) -> Term:
+        x, *indices = node.inputs
+        place = self.looked_up(node, indices, position, mask)
+        value = self.read(x, place, mask)
+        for index, size, stride, follows in zip(place, x.shape, x.strides, node.attrs[0].follows, strict=True):
+            if follows is None and (size == 1 or stride == 0):  # The load does not use this index. Check it anyway.
+                inside = Term("within", dtypes.bool_, [index], size)
+                value = Term("apply", node.dtype, [inside, value, value], (where, ()))
+        return value
 
     def looked_up(
         self, node: Node, indices: Sequence[Node], position: Position, mask: Term | None = None
