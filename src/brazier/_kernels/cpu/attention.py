@@ -51,7 +51,7 @@ def _scratch(dtype: Any, rows: int, columns: int) -> _Matrix:
 
 @lang.function
 def _multiply(tile: Tile, c: _Matrix, a: _Matrix, b: _Matrix, sizes: tuple[Expr, Expr, Expr], adds: bool) -> None:
-    """`c = a @ b` or `c += a @ b`, of sizes (rows, columns, depth). `b` and `c` are scratch, with room for whole tiles."""
+    """`c = a @ b` or `c += a @ b`, of sizes (rows, columns, depth). `b` and `c` have room for whole tiles."""
     rows, columns, depth = sizes
     for row in range(0, rows, tile.rows):
         lines = [a.start + min(row + r, rows - 1) * a.row_stride for r in unroll(tile.rows)]

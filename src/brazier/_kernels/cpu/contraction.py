@@ -17,6 +17,8 @@ from brazier._lang import Expr, Pointer, dot, first_lanes, split, unravel, unrol
 
 #: The tiles of `a` that are packed together, so that whole cache lines of it are read at once.
 _PACKED_TILES = 8
+#: The spare positions after a packed tile. A store of 8 elements reaches this far past a tile of two rows.
+_SPILL = 3
 
 
 class Blocking(NamedTuple):
@@ -61,10 +63,10 @@ def _pack_rows(target: Pointer, tile: Tile, depth: int, source: Pointer, step: E
     safe = split(max(rows - 8 + tile.rows, 0), tile.rows)[0]
     for k in range(length):
         for t in range(safe):
-            target.store((t * (depth + 2) + k) * tile.rows, source.load(k * step + t * tile.rows, 8))
+            target.store((t * (depth + _SPILL) + k) * tile.rows, source.load(k * step + t * tile.rows, 8))
         for t in range(safe, tiles):
             last = source.load(k * step + t * tile.rows, 8, first_lanes(rows - t * tile.rows, 8))
-            target.store((t * (depth + 2) + k) * tile.rows, last)
+            target.store((t * (depth + _SPILL) + k) * tile.rows, last)
 
 
 @lang.kernel
@@ -74,7 +76,7 @@ def contraction(product: Product, epilogue: Program, blocking: Blocking, task_ro
     b_batch, b_column, b_inner = product.b_strides()
     panels = lang.allocate(dtype, blocking.depth * blocking.columns)
     results = lang.allocate(dtype, (tile.rows if blocking.is_single else blocking.rows) * blocking.columns)
-    packed = lang.allocate(dtype, blocking.packs_a * _PACKED_TILES * (blocking.depth + 2) * tile.rows + 8)
+    packed = lang.allocate(dtype, blocking.packs_a * _PACKED_TILES * (blocking.depth + _SPILL) * tile.rows + 8)
     run_offsets = lang.allocate(lang.ramp(1).dtype, blocking.depth)
     panel_size = blocking.depth * tile.width
 
@@ -115,7 +117,7 @@ def contraction(product: Product, epilogue: Program, blocking: Blocking, task_ro
                         _pack_rows(
                             packed + run * depth * tile.rows, tile, blocking.depth, source, a_inner[-1], depth, count
                         )
-                lines = [packed + turn * (blocking.depth + 2) * tile.rows + r for r in unroll(tile.rows)]
+                lines = [packed + turn * (blocking.depth + _SPILL) * tile.rows + r for r in unroll(tile.rows)]
             else:  # Past the edge, the last row is computed again.
                 places = [unravel(min(first_row + row + r, all_rows - 1), product.rows) for r in unroll(tile.rows)]
                 lines = [a + dot(place, a_rows) for place in places]

@@ -69,7 +69,7 @@ def pack(
     strides: tuple[Expr, Expr],
     sizes: tuple[Expr, Expr],
 ) -> None:
-    """`target[k * step + n] = source[k, n]` for n below `width`, a multiple of `lanes`. Past `sizes`, n repeats or is 0."""
+    """`target[k * step + n] = source[k, n]` for n below `width`, a multiple of `lanes`. Past `sizes` is filler."""
     (k_stride, n_stride), (depth, count) = strides, sizes
     if is_static(n_stride, 1):
         whole = lang.split(count, lanes)[0] * lanes
