@@ -174,7 +174,7 @@ class CpuBackend(StreamBackend):
             self._arena = self.pool.reserve(size_class(binding.sizes.arena_bytes))
         if binding.arena != self._arena[0]:
             binding.move_to(self._arena[0])
-        binding.executable.pack(binding.words, 0, *addresses, *numbers)
+        binding.executable.pack(binding.words.data, 0, *addresses, *numbers)
         binding.team, binding.position[0] = self._team, 0
         binding.flags.fill(0)
         binding.runs += 1

@@ -49,8 +49,8 @@ class StreamBackend(Backend):
         self._root = Prefix(None, ())
         self._prefixes = 0
         self._current = _Current()
-        #: Every trace that has ops to run, oldest first.
-        self._pending: dict[Trace, None] = {}
+        #: Every trace that has ops to run, oldest first, with the thread that records it.
+        self._pending: dict[Trace, threading.Thread] = {}
         self._unfinished: Trace | None = None
         self._uploaded = 0
         self._lock = threading.RLock()
@@ -99,7 +99,7 @@ class StreamBackend(Backend):
                     result: Any = [
                         Value(spec, None, trace, slot) for slot, spec in enumerate(signature.outputs, len(results))
                     ]
-                    results += map(ref, result)
+                    results.extend(map(ref, result))
                 else:
                     result = Value(signature.outputs[0], None, trace, len(results))
                     results.append(ref(result))
@@ -122,9 +122,19 @@ class StreamBackend(Backend):
             self._execute(trace)
         if self._prefixes > _MAX_PREFIXES:
             self._root, self._prefixes = Prefix(None, ()), 0
-        self._current.trace = trace = Trace(self._root)
-        self._pending[trace] = None
+        if self._pending:
+            self._drop_abandoned()
+        trace = Trace(self._root)
+        self._pending[trace] = threading.current_thread()
+        self._current.trace = trace
         return trace
+
+    def _drop_abandoned(self) -> None:
+        """Frees the inputs of the traces that ended threads left behind and that nobody can read."""
+        living = set(threading.enumerate())
+        for trace, thread in list(self._pending.items()):
+            if thread not in living and trace.run is None and all(held() is None for held in trace.results):
+                del self._pending[trace]
 
     def _computed(self, value: Value) -> Value:
         if value.buffer is None:
@@ -167,7 +177,7 @@ class StreamBackend(Backend):
     # Running
 
     def _execute(self, trace: Trace) -> list[Exception]:
-        """Gives each value that is still held its block, or the error that kept it from having one. Returns the errors."""
+        """Gives each value that is still held its block, or else an error. Returns the errors."""
         if self._unfinished is not None and self._unfinished is not trace:
             self._execute(self._unfinished)  # It has temporaries in the arena.
         if trace not in self._pending:
@@ -179,7 +189,8 @@ class StreamBackend(Backend):
                 return self._salvage(trace, error)
         self._unfinished = trace
         values, blocks, binding, run = trace.run
-        failed, errors = run.finish() if values else 0, []
+        failed = run.finish() if values else 0
+        errors: list[Exception] = []
         for value, home, output in (
             zip(values, binding.table.homes, binding.plan.outputs, strict=True) if values else ()
         ):
@@ -229,11 +240,12 @@ class StreamBackend(Backend):
         return values, blocks, binding, self.start(binding, [block.address for block in blocks], trace.numbers)
 
     def _salvage(self, trace: Trace, error: Exception) -> list[Exception]:
-        """After a failure to plan or to allocate, runs the ops one at a time, so that it spoils only what depends on it."""
+        """Runs the ops one at a time, so that a failure to plan or to allocate spoils only what depends on it."""
         ops, held, numbers = trace.ops(), [each() for each in trace.results], iter(trace.numbers)
         known = {-1 - n: each() or Value(trace.specs[n], trace.blocks[n]) for n, each in enumerate(trace.inputs)}
         needed = {slot for slot, value in enumerate(held) if value is not None}
-        last_use, end = {}, len(held)
+        last_use: dict[int, int] = {}
+        end = len(held)
         for position, (signature, slots) in reversed(list(enumerate(ops))):
             end -= len(signature.outputs)
             if not needed.isdisjoint(range(end, end + len(signature.outputs))):
