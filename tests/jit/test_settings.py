@@ -1,0 +1,29 @@
+"""What a process prints and imports."""
+
+import re
+
+import pytest
+
+from brazier._core.settings import DEBUG_STAGES
+from tests.jit.tools import run_python
+
+PROGRAM = "import brazier as bz; print(bz.arange(4.0).exp().sum().round().item())"
+EXPECTED = {"trace": r"exp\(float32\[4\]\)", "plan": "1 launches", "ir": "store", "code": "ret", "timings": r"\d us"}
+
+
+@pytest.mark.parametrize("stage", DEBUG_STAGES)
+def test_each_debug_stage_prints_itself_alone(stage):
+    process = run_python(PROGRAM, device="cpu", debug=stage)
+    assert process.stdout == "31.0\n"
+    assert set(re.findall(r"^\[brazier (\w+)\]", process.stderr, re.MULTILINE)) == {stage}
+    assert re.search(EXPECTED[stage], process.stderr)
+
+
+def test_nothing_is_printed_by_default(jit_device):
+    assert run_python(PROGRAM, device=jit_device, debug="").stderr == ""
+
+
+def test_importing_leaves_the_slow_libraries_alone():
+    modules = run_python("import sys, brazier; print(*sys.modules)").stdout.split()
+    assert "brazier" in modules
+    assert not {"llvmlite", "ml_dtypes", "torch"}.intersection(modules)
