@@ -5,7 +5,8 @@ import pytest
 import brazier as bz
 from brazier._backends.trace import Prefix, Trace
 from brazier._fusion import planner
-from brazier._kernels.gpu.target import Gpu, GpuTarget
+from brazier._kernels.gpu.hardware import Gpu
+from brazier._kernels.gpu.target import GpuTarget
 
 pytest.importorskip("cuda.bindings", reason="the `cuda` extra is not installed")
 F = bz.nn.functional

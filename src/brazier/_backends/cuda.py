@@ -28,7 +28,8 @@ from brazier._core.memo import Memo
 from brazier._core.shapes import inverse_permutation
 from brazier._core.sizes import Varying
 from brazier._fusion.planner import Plan
-from brazier._kernels.gpu.target import Gpu, GpuTarget
+from brazier._kernels.gpu.hardware import Gpu
+from brazier._kernels.gpu.target import GpuTarget
 from brazier._kernels.launch import Buffer, Kernel, Launch
 from brazier._ops.op import Array
 from brazier._ops.signature import Spec

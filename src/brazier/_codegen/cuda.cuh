@@ -18,6 +18,24 @@ INLINE u16 to_bfloat16(float x) {
 #endif
 }
 
+// Two at a time take one instruction. Conversions are slow beside other arithmetic.
+INLINE Run<u16, 2> both_to_float16(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  u32 y; asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(b), "f"(a)); return bits_as<Run<u16, 2>>(y);
+#else
+  return {{to_float16(a), to_float16(b)}};
+#endif
+}
+INLINE Run<u16, 2> both_to_bfloat16(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  u32 y; asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(b), "f"(a)); return bits_as<Run<u16, 2>>(y);
+#else
+  return {{to_bfloat16(a), to_bfloat16(b)}};
+#endif
+}
+
+INLINE float fast_exp2f(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
+
 template <class T> INLINE void atomic_add(T* at, T x) { atomicAdd(at, x); }
 INLINE void atomic_add(i64* at, i64 x) { atomicAdd((u64*)at, (u64)x); }
 

@@ -125,6 +125,11 @@ class _Printer:
 
     def print_cast(self, i: Instruction, x: Lanes) -> Lanes:
         source, target = i.args[0].type.dtype, i.result.type.dtype
+        if target.is_half and len(x) % 2 == 0:
+            pairs = [
+                self.define("auto", f"both_to_{target.name}({a}, {b})") for a, b in zip(x[::2], x[1::2], strict=True)
+            ]
+            return [lane for pair in pairs for lane in self.lanes_of(pair, 2)]
         if source.is_half or target.is_half:
             return self.lanewise(i, f"from_{source.name}({{}})" if source.is_half else f"to_{target.name}({{}})", x)
         through = ""  # So that negative numbers wrap, as on a CPU.

@@ -3,41 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from brazier._core import dtypes
 from brazier._core.shapes import Shape, numel
-from brazier._core.sizes import Extent, ceil_div, current, exact_quotient
-from brazier._kernels.gpu import loops
+from brazier._core.sizes import Extent, ceil_div, current
+from brazier._kernels.gpu import loops, routines
 from brazier._kernels.gpu.contraction import Tiling, contraction
+from brazier._kernels.gpu.hardware import Gpu, all_multiples
 from brazier._kernels.gpu.scan import RunningSum
 from brazier._kernels.gpu.tiles import Staging
-from brazier._kernels.launch import Launch, Runtime, Strided, launch
+from brazier._kernels.launch import Launch, Strided, launch
 from brazier._kernels.program import Product, Program
 from brazier._kernels.target import Target
 from brazier._lang import WARP
-from brazier._ops.elementwise import arrange, cast
+from brazier._ops.attention import ATTENTION, ATTENTION_BACKWARD
+from brazier._ops.chains import CAT
+from brazier._ops.creation import positions
+from brazier._ops.elementwise import arrange, cast, where, widen
 from brazier._ops.indexing import PUT
 from brazier._ops.op import Op
 from brazier._ops.products import CONTRACT, Roles, contract_by_summing
 from brazier._ops.reductions import CUMSUM, sum_over
-from brazier._ops.views import permute, reshape
+from brazier._ops.views import expand, pad, permute, reshape
 
 _THREADS = 256
 _RUNNING_SUM = RunningSum()
-
-
-class Gpu(NamedTuple):
-    name: str
-    #: The compute capability, as in 90 for 9.0.
-    capability: int
-    processors: int
-    #: The most that one block may have.
-    shared_bytes: int
-
-
-def _all_multiples(sizes: Sequence[Any], divisor: int) -> bool:
-    return all(exact_quotient(n.value if isinstance(n, Runtime) else n, divisor) is not None for n in sizes)
 
 
 def _power_above(size: int) -> int:
@@ -58,7 +49,7 @@ def _widest_vector(program: Program, axis: int | None) -> int:
             sizes += [offset, *coefficients]
             itemsizes.append(buffer.dtype.itemsize)
     widest = 16 // max(2, min(itemsizes, default=4))
-    return next(lanes for lanes in (8, 4, 2, 1) if lanes <= widest and _all_multiples(sizes, lanes))
+    return next(lanes for lanes in (8, 4, 2, 1) if lanes <= widest and all_multiples(sizes, lanes))
 
 
 class GpuTarget(Target):
@@ -66,10 +57,20 @@ class GpuTarget(Target):
         self._gpu = gpu
         #: Enough threads to keep the memory system busy.
         self._crowd = gpu.processors * 512
+        self._attention = routines.Attention(gpu)
+        self._attention_backward = routines.AttentionBackward(gpu)
 
     def rewrite(self, op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
         if op is CONTRACT:
             return self._prepared_product(*inputs, *attrs)
+        if op is ATTENTION and self._attention.takes(inputs[0], inputs[2]):
+            return self._attention(*_with_full_mask(*inputs), attrs=attrs)
+        if op is ATTENTION_BACKWARD and self._attention.takes(inputs[3], inputs[5]):
+            grad, out, normalisers, *rest = inputs
+            expected = sum_over(widen(grad) * widen(out), (len(grad.shape) - 1,), keepdim=False)
+            return self._attention_backward(grad, expected, normalisers, *_with_full_mask(*rest), attrs=attrs)
+        if op is CAT and len(inputs) == 2 and attrs[0] < len(inputs[0].shape) - 1:
+            return _selected(*inputs, *attrs) if current(sum(numel(x.shape) for x in inputs)) <= 1 << 22 else None
         if op is CUMSUM:
             return _RUNNING_SUM(*inputs, attrs=attrs)[0]
         if op is PUT and attrs[1] and inputs[0].dtype.itemsize < 4:  # Atomics add words.
@@ -138,7 +139,7 @@ class GpuTarget(Target):
 
     def contraction(self, product: Product, epilogue: Program) -> Launch:
         element, rows, batch = product.a.buffer.dtype, numel(product.rows), numel(product.batch)
-        uses_tensor_cores = element.is_half and self._gpu.capability >= 80
+        uses_tensor_cores = self._gpu.has_tensor_cores(element)
 
         def tiles(height: int, width: int) -> Extent:
             return batch * ceil_div(rows, height) * ceil_div(product.columns, width)
@@ -168,6 +169,17 @@ class GpuTarget(Target):
         return launch(contraction, *arguments, tasks=tiles(height, width), work=product.work(), threads=tiling.threads)
 
 
+def _with_full_mask(query: Any, key: Any, value: Any, scale: Any, *mask: Any) -> list[Any]:
+    return [query, key, value, scale, *[expand(x, (*query.shape[:-1], key.shape[-2])) for x in mask]]
+
+
+def _selected(first: Any, second: Any, dim: int) -> Any:
+    """A concatenation as elementwise work, which saves launches by joining the kernel that reads it."""
+    before, after = first.shape[dim], second.shape[dim]
+    place = positions(first, before + after, len(first.shape) - dim - 1, dtypes.int32)
+    return where(place < before, pad(first, {dim: (0, after)}), pad(second, {dim: (before, 0)}))
+
+
 def _staging(
     x: Strided, size: int, depth: int, batch: Shape, lines: tuple[Shape, Shape], inner: tuple[Shape, Shape]
 ) -> Staging:
@@ -175,4 +187,4 @@ def _staging(
     along_lines = tuple(inner[1][-1:]) != (1,) and tuple(lines[1][-1:]) == (1,)
     (sizes, strides), (_, other_strides) = (lines, inner) if along_lines else (inner, lines)
     facts = [*sizes[-1:], *strides[:-1], *other_strides, *batch, x.offset]
-    return Staging(size, depth, along_lines, chunk, tuple(strides[-1:]) == (1,) and _all_multiples(facts, chunk))
+    return Staging(size, depth, along_lines, chunk, tuple(strides[-1:]) == (1,) and all_multiples(facts, chunk))

@@ -1,0 +1,24 @@
+"""What kernels are chosen by: the GPU's limits, and the alignment that its wide loads need."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from brazier._core.dtypes import DType
+from brazier._core.sizes import exact_quotient
+from brazier._kernels.launch import Runtime
+
+
+class Gpu(NamedTuple):
+    name: str
+    #: The compute capability, as in 90 for 9.0.
+    capability: int
+    processors: int
+    #: The most that one block may have.
+    shared_bytes: int
+
+    def has_tensor_cores(self, dtype: DType) -> bool:
+        return dtype.is_half and self.capability >= 80
+
+
+def all_multiples(sizes: Sequence[Any], divisor: int) -> bool:
+    return all(exact_quotient(n.value if isinstance(n, Runtime) else n, divisor) is not None for n in sizes)
