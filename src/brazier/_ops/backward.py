@@ -52,15 +52,23 @@ def _call(step: Step, saved: Iterator[Input], like: Operand) -> Call:
     return Call(inputs, outputs, [source is not None for source in step.sources])
 
 
+def _send(step: Step, by_inputs: Sequence[Any], pending: list[list[Piece]]) -> None:
+    for source, outline, by_input in zip(step.sources, step.inputs, by_inputs, strict=True):
+        if source is not None and outline is not None and by_input is not None:
+            pending[source].append(((), cast(sum_to(by_input, outline[0]), outline[1])))
+
+
 def propagate(
     steps: Sequence[Step],
     seeds: Sequence[tuple[int, Operand]],
     saved: Sequence[Input],
     intercept: dict[int, Callable[[Any], Any]] | None = None,
+    custom: dict[int, Callable[[Any], Sequence[Any]]] | None = None,
 ) -> list[Any]:
     """Runs the gradient rules. Returns the wanted gradients, in the order of their steps.
 
     `seeds` gives the gradient that some steps start with, and `intercept` may replace a step's summed gradient.
+    `custom` has the rules of calls with several results. Each result is a step whose attribute is its position.
     """
     pending: list[list[Piece]] = [[] for _ in steps]
     for position, seed in seeds:
@@ -68,6 +76,9 @@ def propagate(
     remaining, results, intercept = iter(saved), [], intercept or {}
     for position, step in enumerate(steps):
         pieces, pending[position] = pending[position], []
+        if custom and position in custom:
+            _send(step, custom[position](pieces), pending)
+            continue
         if step.op is VIEW and len(pieces) == 1 and not step.wanted and position not in intercept:
             pending[step.sources[0]].append((step.attrs[0] + pieces[0][0], pieces[0][1]))  # type: ignore[index]
             continue
@@ -79,13 +90,10 @@ def propagate(
         if grad is None or step.op is None:
             for _ in step.saved:
                 next(remaining)
-        elif step.op is VIEW:
+        elif step.op is VIEW or (custom and step.sources[0] in custom):
             pending[step.sources[0]].append((step.attrs[0], grad))  # type: ignore[index]
         else:
-            by_inputs = step.op.gradient(_call(step, remaining, grad), grad, *step.attrs)
-            for source, outline, by_input in zip(step.sources, step.inputs, by_inputs, strict=True):
-                if source is not None and outline is not None and by_input is not None:
-                    pending[source].append(((), cast(sum_to(by_input, outline[0]), outline[1])))
+            _send(step, step.op.gradient(_call(step, remaining, grad), grad, *step.attrs), pending)
     return results
 
 

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
+from brazier._autodiff.custom import CallNode
 from brazier._autodiff.modes import set_grad_enabled
 from brazier._autodiff.passes import Pass, plan_pass
 from brazier._autodiff.tape import Node, Watch, new_leaf, saved_values, tick
@@ -74,6 +75,10 @@ def _run_hooks(watch: Watch, grad: Tensor) -> Tensor:
     return grad
 
 
+def _custom_calls(backward_pass: Pass) -> dict[int, CallNode]:
+    return {step: node for step, node in enumerate(backward_pass.nodes) if isinstance(node, CallNode)}
+
+
 def _run_rule_by_rule(backward_pass: Pass, seeds: list[tuple[int, Tensor]], create_graph: bool) -> list[Any]:
     """On tensors, so that the pass can itself go on the tape, and can call users' code."""
     saved = []
@@ -83,8 +88,9 @@ def _run_rule_by_rule(backward_pass: Pass, seeds: list[tuple[int, Tensor]], crea
             saved.append(wrap(item, source) if type(item) is Value else item)
     watches = {step: node.watch for step, node in enumerate(backward_pass.nodes) if node.watch and node.watch.hooks}
     hooks: dict[int, Any] = {step: functools.partial(_run_hooks, watch) for step, watch in watches.items()}
+    rules: dict[int, Any] = {step: call.rule for step, call in _custom_calls(backward_pass).items()}
     with set_grad_enabled(create_graph):
-        grads = propagate(backward_pass.steps.content, seeds, saved, hooks)
+        grads = propagate(backward_pass.steps.content, seeds, saved, hooks, rules)
         # Rules may hand one tensor to several inputs, or give back a seed.
         return [None if grad is None else conversion.clone(grad) for grad in grads]
 
@@ -118,6 +124,8 @@ def _gradients(
         for node in backward_pass.saving:
             if len(node.kept) > len(node.signature.numbers):
                 node.saved = None
+        for call in () if is_plain else _custom_calls(backward_pass).values():
+            call.release()
     return dict(zip(backward_pass.wanted, grads, strict=True))
 
 
