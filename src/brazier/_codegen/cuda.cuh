@@ -39,6 +39,13 @@ INLINE float fast_exp2f(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "
 template <class T> INLINE void atomic_add(T* at, T x) { atomicAdd(at, x); }
 INLINE void atomic_add(i64* at, i64 x) { atomicAdd((u64*)at, (u64)x); }
 
+// A kernel may start, and read its arguments, while the one before it still runs. It waits here for that one's results.
+INLINE void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 INLINE u32 shared_address(const void* at) { return (u32)__cvta_generic_to_shared(at); }
 INLINE void copy_async(void* target, const void* source, bool wanted) {
 #if __CUDA_ARCH__ >= 800

@@ -58,7 +58,10 @@ def _preamble() -> str:
 def print_cuda(function: Function, *, any_grid: bool) -> Source:
     """With `any_grid`, blocks share out the tasks, however many there are of each. Otherwise each block is one task."""
     printer = _Printer()
-    printer.block(function.body)
+    printer.block([instruction for instruction in function.body if instruction.op == "param"])
+    printer.lines.append("await_earlier_kernels();")
+    arguments, printer.lines = printer.lines, []
+    printer.block([instruction for instruction in function.body if instruction.op != "param"])
     head = (
         f'extern "C" __global__ void __launch_bounds__({function.threads}) {SYMBOL}(const i64* __restrict__ words) {{'
     )
@@ -66,7 +69,16 @@ def print_cuda(function: Function, *, any_grid: bool) -> Source:
         "for (u32 task = blockIdx.x; task < words[0]; task += gridDim.x) {" if any_grid else "{ u32 task = blockIdx.x;"
     )
     end = "__syncthreads(); }" if any_grid and printer.shared_bytes else "}"
-    lines = [_preamble(), "extern __shared__ __align__(128) u8 shared[];", head, start, *printer.lines, end, "}"]
+    lines = [
+        _preamble(),
+        "extern __shared__ __align__(128) u8 shared[];",
+        head,
+        *arguments,
+        start,
+        *printer.lines,
+        end,
+        "}",
+    ]
     return Source("\n".join(lines), printer.shared_bytes)
 
 

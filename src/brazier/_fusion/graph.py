@@ -63,7 +63,7 @@ class Node(Operand):
         return self.graph.apply(op, attrs, inputs)
 
     def __repr__(self) -> str:
-        return f"{getattr(self.op, 'name', self.op)}#{self.number}"
+        return f"{type(self.op).__name__ if isinstance(self.op, Routine) else self.op}#{self.number}"
 
 
 class Graph:

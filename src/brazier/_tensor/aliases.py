@@ -117,12 +117,11 @@ def find_move(x: Tensor, build: Builder, args: tuple[Any, ...]) -> Move:
 
 def follow(x: Tensor, move: Move) -> Tensor:
     """The view of `x` that a move leads to."""
-    result = alias(x)
-    result._view = view = move.view
-    result._spec = view.spec
-    source = node_of(x)
+    result, view, link = alias(x), move[0], x._link
+    result._view, result._spec = view, view.spec
+    source = x._node if link is None else node_of(x)
     if source is None or MODE.enabled:
-        base, before, _ = x._link or (x, x._spec, None)
+        base, before, _ = link or (x, x._spec, None)
         result._link = (base, view if base._view is None else extended(before, move.steps.chain), base._node)
         if source is not None:
             result._node = Node(move.steps.signature, (source,))
@@ -131,7 +130,7 @@ def follow(x: Tensor, move: Move) -> Tensor:
 
 def derive(x: Tensor, build: Builder, *args: Any) -> Tensor:
     """The view of `x` with the steps `build(x.shape, *args)`. The arguments must be hashable."""
-    return follow(x, find_move(x, build, args))
+    return follow(x, _MOVES.get((x._view or x._spec, build, args)) or find_move(x, build, args))
 
 
 def strides_of(x: Tensor) -> Shape:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from brazier._core import dtypes
+from brazier._core.dtypes import DType
 from brazier._core.errors import ShapeError
+from brazier._core.memo import Memo
 from brazier._core.shapes import (
     Shape,
     Size,
@@ -22,8 +25,9 @@ from brazier._core.shapes import (
 )
 from brazier._ops import views
 from brazier._ops.chains import CAT, Chain
+from brazier._ops.signature import Spec
 from brazier._ops.views import EXPAND, PERMUTE, RESHAPE, SLICE
-from brazier._tensor.aliases import derive, find_move, follow, strides_of
+from brazier._tensor.aliases import Move, derive, find_move, follow, strides_of
 from brazier._tensor.base import TensorBase, apply, require_tensor
 from brazier._tensor.conversion import MemoryFormat, clone, converted
 
@@ -198,30 +202,46 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple([derive(input, _select, dim, index) for index in range(_sized_dim("unbind", input.shape, dim)[1])])
 
 
-def split(tensor: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-    """Views of consecutive pieces along `dim`: of one size (the last may be smaller), or of the listed sizes."""
-    size = _sized_dim("split", tensor.shape, dim)[1]
-    if isinstance(split_size, tuple | list):
-        lengths = list(split_size)
+_CUTS: Memo[tuple[Any, ...], list[Move]] = Memo(1 << 10)
+
+
+def _cut(x: Tensor, lengths_of: Callable[[Shape, int, Any], Sequence[int]], dim: int, how: Any) -> tuple[Tensor, ...]:
+    key = (x._view or x._spec, lengths_of, dim, how)
+    moves = _CUTS.get(key)
+    if moves is None:
+        lengths = lengths_of(x.shape, dim, how)
+        pieces = zip(itertools.accumulate(lengths, initial=0), lengths, strict=False)
+        moves = _CUTS.keep(key, [find_move(x, _narrow, (dim, *piece)) for piece in pieces])
+    return tuple([follow(x, move) for move in moves])
+
+
+def _split(shape: Shape, dim: int, piece: Any) -> Sequence[int]:
+    size = _sized_dim("split", shape, dim)[1]
+    if isinstance(piece, tuple):
+        lengths = list(piece)
     else:
-        piece = operator.index(split_size)  # type: ignore[arg-type]
         lengths = [min(piece, size - start) for start in range(0, size, piece)] if piece > 0 and size else [0]
     if sum(lengths) != size:
-        raise ShapeError(
-            f"split: pieces of {split_size} do not add up to {size}, dimension {dim} of {tuple(tensor.shape)}."
-        )
-    parts, start = [], 0
-    for length in lengths:
-        parts.append(derive(tensor, _narrow, dim, start, length))
-        start += length
-    return tuple(parts)
+        raise ShapeError(f"split: pieces of {piece} do not add up to {size}, dimension {dim} of {tuple(shape)}.")
+    return lengths
+
+
+def split(tensor: Tensor, split_size: Any, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of consecutive pieces along `dim`: of one size (the last may be smaller), or of the listed sizes."""
+    listed = isinstance(split_size, tuple | list)
+    how = tuple(map(operator.index, split_size)) if listed else operator.index(split_size)
+    return _cut(tensor, _split, operator.index(dim), how)
+
+
+def _chunk(shape: Shape, dim: int, chunks: int) -> Sequence[int]:
+    if chunks < 1:
+        raise ShapeError(f"chunk: cannot cut {tuple(shape)} into {chunks} chunks. Ask for at least one.")
+    size = _sized_dim("chunk", shape, dim)[1]
+    return _split(shape, dim, -(-size // chunks)) if size else [0] * chunks
 
 
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-    if chunks < 1:
-        raise ShapeError(f"chunk: cannot cut {tuple(input.shape)} into {chunks} chunks. Ask for at least one.")
-    size = _sized_dim("chunk", input.shape, dim)[1]
-    return split(input, -(-size // chunks) if size else [0] * chunks, dim)
+    return _cut(input, _chunk, operator.index(dim), operator.index(chunks))
 
 
 def is_contiguous(self: Tensor, memory_format: MemoryFormat | None = None) -> bool:
@@ -236,23 +256,30 @@ def contiguous(self: Tensor, memory_format: MemoryFormat | None = None) -> Tenso
     return self if is_contiguous(self) else clone(self)
 
 
+@functools.lru_cache(1 << 10)
+def _joining(dim: int, *specs: Spec) -> tuple[int, DType, list[int] | None]:
+    """The dimension, the dtype, and the tensors that take part; None if all of them do, as they are."""
+    dtype = functools.reduce(dtypes.promote_types, [spec.dtype for spec in specs])
+    chosen = [position for position, spec in enumerate(specs) if spec.shape != (0,)] or [0]
+    first = specs[chosen[0]].shape
+    dim = _sized_dim("cat", first, dim)[0]
+    for shape in [specs[position].shape for position in chosen]:
+        if len(shape) != len(first) or with_size(shape, dim, first[dim]) != first:
+            raise ShapeError(
+                f"cat: cannot join {tuple(first)} and {tuple(shape)} along dimension {dim}. "
+                "Make their sizes equal in all other dimensions."
+            )
+    return dim, dtype, None if len(chosen) == len(specs) and all(spec.dtype is dtype for spec in specs) else chosen
+
+
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors along a dimension that they have."""
     if isinstance(tensors, TensorBase) or not tensors:
         raise ValueError("cat: expected a list or tuple of at least one tensor.")
     for x in tensors:
         require_tensor("cat", x)
-    dtype = functools.reduce(dtypes.promote_types, [x._spec.dtype for x in tensors])
-    parts = [converted(x, dtype) for x in tensors if x._spec.shape != (0,)] or [converted(tensors[0], dtype)]
-    first = parts[0].shape
-    dim = _sized_dim("cat", first, dim)[0]
-    for x in parts[1:]:
-        if len(x.shape) != len(first) or with_size(x.shape, dim, first[dim]) != first:
-            raise ShapeError(
-                f"cat: cannot join {tuple(first)} and {tuple(x.shape)} along dimension {dim}. "
-                "Make their sizes equal in all other dimensions."
-            )
-    return apply(CAT, (dim,), *parts)
+    dim, dtype, chosen = _joining(operator.index(dim), *[x._spec for x in tensors])
+    return apply(CAT, (dim,), *(tensors if chosen is None else [converted(tensors[n], dtype) for n in chosen]))
 
 
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:

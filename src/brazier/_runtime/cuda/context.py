@@ -113,7 +113,21 @@ class Context:
 
     def launch(self, function: Any, blocks: int, threads: int, shared_bytes: int, arguments: int) -> None:
         """`arguments` is the address of an array with the address of each argument."""
-        checked(driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared_bytes, self.stream, arguments, 0))
+        config = self._config
+        config.gridDimX, config.blockDimX, config.sharedMemBytes = blocks, threads, shared_bytes
+        checked(driver.cuLaunchKernelEx(config, function, arguments, 0))
+
+    @functools.cached_property
+    def _config(self) -> Any:
+        config = driver.CUlaunchConfig()
+        config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
+        config.hStream = self.stream
+        if self.capability >= 90:  # See `await_earlier_kernels` in cuda.cuh.
+            overlap = driver.CUlaunchAttribute()
+            overlap.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            overlap.value.programmaticStreamSerializationAllowed = 1
+            config.attrs, config.numAttrs = [overlap], 1
+        return config
 
     def capture(self, launch_all: Callable[[], None]) -> Handle:
         """A graph of the launches that a function makes. They do not run."""

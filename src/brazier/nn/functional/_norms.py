@@ -8,6 +8,7 @@ from typing import Any
 
 from brazier._core.dtypes import finfo
 from brazier._core.errors import DTypeError, ShapeError
+from brazier._core.memo import Memo
 from brazier._ops.layers import NORMALIZE, RUNNING_STATISTICS, fixed_normalize
 from brazier._ops.promotion import require_floating
 from brazier._ops.signature import device_mismatch
@@ -80,6 +81,10 @@ def _channels(op: str, x: Tensor, *parameters: Tensor | None) -> int:
     return shape[1]
 
 
+#: The op's attributes, by the shapes that have passed the checks.
+_CHECKED: Memo[tuple[object, ...], tuple[tuple[int, ...], bool]] = Memo(1 << 10)
+
+
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -88,7 +93,8 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Zero mean and unit variance over the last dimensions, then scaled and shifted."""
-    attrs = (_last_dims("layer_norm", input, normalized_shape, weight, bias), False)
+    key = (tuple(normalized_shape), getattr(input, "_spec", 0), getattr(weight, "_spec", 0), getattr(bias, "_spec", 0))
+    attrs = _CHECKED.get(key) or _CHECKED.keep(key, (_last_dims("layer_norm", input, key[0], weight, bias), False))
     return apply(NORMALIZE, attrs, input, eps, 1.0 if weight is None else weight, 0.0 if bias is None else bias)
 
 
