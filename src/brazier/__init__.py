@@ -50,6 +50,7 @@ from brazier._tensor.creation import (
     zeros,
     zeros_like,
 )
+from brazier._tensor.exchange import from_dlpack
 from brazier._tensor.functional_gradients import grad, value_and_grad
 from brazier._tensor.indexing import (
     gather,
@@ -269,6 +270,7 @@ __all__ = [
     "floor",
     "floor_divide",
     "fmod",
+    "from_dlpack",
     "from_numpy",
     "full",
     "full_like",

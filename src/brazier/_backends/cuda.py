@@ -31,13 +31,14 @@ from brazier._fusion.planner import Plan
 from brazier._kernels.gpu.hardware import Gpu
 from brazier._kernels.gpu.target import GpuTarget
 from brazier._kernels.launch import Buffer, Kernel, Launch
+from brazier._ops.elementwise import COPY
 from brazier._ops.op import Array
-from brazier._ops.signature import Spec
+from brazier._ops.signature import Spec, signature_of
 from brazier._ops.value import Backend, Value
 from brazier._runtime.pool import Block, Pool, size_class
 
 try:
-    from brazier._runtime.cuda import compiler
+    from brazier._runtime.cuda import compiler, exchange
     from brazier._runtime.cuda.context import Context, Handle, device_count
 except ImportError as error:
     raise DeviceError(f'cuda: the `cuda` extra is missing ({error}). Run `pip install "brazier-ml[cuda]"`.') from None
@@ -201,6 +202,7 @@ class CudaBackend(StreamBackend):
             if self._unfinished is not None:
                 self._execute(self._unfinished)
             self._arena, self._arena_bytes = (0, None), 0
+            self.context.wait()  # Blocks that other libraries have dropped come back here.
             self.pool.release()
             self.context.wait()
 
@@ -221,6 +223,26 @@ class CudaBackend(StreamBackend):
             self._computed(value)
             self._verify()
             return super().download(value)
+
+    def copy_out(self, value: Value, stream: int | None) -> tuple[int, Handle]:
+        """A row-major copy for another library's stream: its address, and what keeps it there."""
+        with self._lock:
+            spec = value.spec
+            if self._computed(value).buffer.order is not None:
+                value = self._computed(self.run(signature_of(COPY, (tuple(range(len(spec.shape))),), spec), (value,)))
+            self._verify()
+            source, nbytes = self._computed(value).buffer, spec.shape.numel() * spec.dtype.itemsize
+            block = self.pool.take(size_class(nbytes))
+            self.pool.note_peak()
+            return block.address, exchange.copy_out(self.context, block, source.address, nbytes, stream)
+
+    def copy_in(self, address: int, spec: Spec, *, is_ordered: bool) -> Value:
+        """A copy of another library's memory. `is_ordered` says that our stream already waits for its work."""
+        nbytes = spec.shape.numel() * spec.dtype.itemsize
+        with self._lock:
+            block = self._block_for_input(nbytes)
+            exchange.copy_in(self.context, block, address, nbytes, is_ordered=is_ordered)
+            return Value(spec, block)
 
     def synchronize(self) -> None:
         with self._lock:

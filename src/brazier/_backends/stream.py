@@ -143,13 +143,17 @@ class StreamBackend(Backend):
             raise copy.copy(value.buffer).with_traceback(value.buffer.__traceback__)
         return value
 
+    def _block_for_input(self, nbytes: int) -> Block:
+        self._uploaded += nbytes
+        if self._uploaded > _MAX_UPLOADED_BYTES:  # A trace keeps all its inputs alive.
+            self.flush()
+        block = self.pool.take(size_class(nbytes))
+        self.pool.note_peak()
+        return block
+
     def upload(self, array: Array, spec: Spec) -> Value:
         with self._lock:
-            self._uploaded += array.nbytes
-            if self._uploaded > _MAX_UPLOADED_BYTES:  # A trace keeps all its inputs alive.
-                self.flush()
-            block = self.pool.take(size_class(array.nbytes))
-            self.pool.note_peak()
+            block = self._block_for_input(array.nbytes)
             self.write(block, array)
             if spec.dtype.is_integer and 0 < array.size <= _MAX_BOUNDED_ELEMENTS:
                 block.bounds = int(array.min()), int(array.max())

@@ -18,6 +18,7 @@ from brazier._ops.op import Array, Op
 from brazier._tensor import (
     conversion,
     creation,
+    exchange,
     gradients,
     indexing,
     pointwise,
@@ -168,6 +169,8 @@ class Tensor(TensorBase):
     numpy = conversion.numpy
     tolist = conversion.tolist
     item = conversion.item
+    __dlpack__ = exchange.to_dlpack
+    __dlpack_device__ = exchange.dlpack_device
     bool = _converter(dtypes.bool_)
     byte = _converter(dtypes.uint8)
     char = _converter(dtypes.int8)
