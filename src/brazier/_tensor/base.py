@@ -13,6 +13,7 @@ from brazier._autodiff.tape import Node, operands_to_keep
 from brazier._core.device import Device
 from brazier._core.dtypes import DType, Number
 from brazier._core.shapes import Size
+from brazier._ops.elementwise import Elementwise
 from brazier._ops.op import Op, Operand
 from brazier._ops.signature import NUMBERS, SIGNATURES, Signature, Spec, signature_of
 from brazier._ops.value import Value
@@ -63,6 +64,7 @@ class TensorBase(Operand):
         return apply(op, attrs, *inputs)
 
 
+_HOST_DEVICES = ("cpu", "numpy")
 _new = object.__new__
 _tensor_class: Any = TensorBase
 
@@ -128,6 +130,18 @@ def require_tensor(op: str, x: Any) -> None:
         raise TypeError(f"{op}: expected a tensor, not {type(x).__name__}. Convert it with `brazier.tensor`.")
 
 
+def _with_host_scalars_moved(op: Op, operands: Sequence[Any]) -> list[Any] | None:
+    """As in PyTorch, an elementwise op on a GPU takes `cpu` tensors of rank 0. None if this is no such call."""
+    specs = [x._spec for x in operands if isinstance(x, TensorBase)]
+    devices = {spec.device for spec in specs if spec.shape or spec.device.type != "cpu"}
+    if not isinstance(op, Elementwise) or len(devices) != 1:
+        return None
+    (device,) = devices
+    if device.type in _HOST_DEVICES or all(spec.device is device for spec in specs):
+        return None
+    return [x.to(device) if isinstance(x, TensorBase) else x for x in operands]  # type: ignore[attr-defined]
+
+
 def apply(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
     """Applies an op to tensors and numbers: checks it, hands it to the device, and puts it on the tape."""
     key: list[Any] = [op, attrs]
@@ -148,7 +162,11 @@ def apply(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
             number = x if type(x) is float or (type(x) is int and -1 << 63 <= x < 1 << 63) else as_number(op, x)
             key.append(NUMBERS[type(number)])
             inputs.append(number)
-    signature = SIGNATURES.get(tuple(key)) or signature_of(*key)
+    signature = SIGNATURES.get(tuple(key))
+    if signature is None:
+        if (gathered := _with_host_scalars_moved(op, operands)) is not None:
+            return apply(op, attrs, *gathered)
+        signature = signature_of(*key)
     if tracked and MODE.enabled and op.differentiable and signature.outputs[0].dtype.is_floating_point:
         if not op.has_gradient:
             return op.decompose(*operands, *signature.attrs)
