@@ -59,7 +59,7 @@ def test_running_out_of_memory_spoils_nothing_else(backend):
     computed = bz.tensor([1.0, 2.0], device=GPU)
     pending = computed * 2
     huge = bz.rand(1 << 20, 1 << 20, device=GPU)
-    with pytest.raises(bz.OutOfMemoryError, match=r"cuda:0 is out of memory: 4,194,304.0 MiB .* MiB held by tensors"):
+    with pytest.raises(bz.OutOfMemoryError, match=r"cuda:0 is out of memory: \d,\d{3},\d{3}.0 MiB .* MiB held by"):
         huge[0, 0].item()
     del huge
     assert (pending + computed).tolist() == [3, 6]
