@@ -5,7 +5,7 @@ This file lists the whole public surface, together with the subpackages whose na
 
 from math import e, inf, nan, pi
 
-from brazier import autograd, cuda, nn, optim
+from brazier import autograd, cuda, lang, nn, optim
 from brazier._autodiff.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from brazier._backends.registry import devices, get_default_device, set_default_device, synchronize
 from brazier._core.counters import stats
@@ -29,8 +29,9 @@ from brazier._core.dtypes import (
     uint64,
 )
 from brazier._core.dtypes import bool_ as bool
-from brazier._core.errors import DeviceError, DTypeError, OutOfMemoryError, ShapeError
+from brazier._core.errors import DeviceError, DTypeError, KernelError, OutOfMemoryError, ShapeError
 from brazier._core.shapes import Size
+from brazier._custom.kernel import kernel
 from brazier._store import CheckpointError, load, save
 from brazier._tensor.conversion import channels_last, clone, contiguous_format, detach, preserve_format
 from brazier._tensor.creation import (
@@ -197,6 +198,7 @@ __all__ = [
     "DTypeError",
     "DeviceError",
     "Generator",
+    "KernelError",
     "OutOfMemoryError",
     "ShapeError",
     "Size",
@@ -300,6 +302,8 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "kernel",
+    "lang",
     "le",
     "lerp",
     "linspace",

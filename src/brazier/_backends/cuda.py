@@ -189,7 +189,7 @@ class CudaBackend(StreamBackend):
         if binding.arena != self._arena[0]:
             binding.move_to(self._arena[0], _address(self._flags))
         executable = binding.executable
-        executable.pack(binding.words, 0, *addresses, *numbers)
+        executable.pack(binding.words.data, 0, *addresses, *numbers)
         binding.words.take(executable.places, out=executable.staged, mode="clip")
         self.context.send(executable.words_at, executable.staged_at, executable.staged.nbytes)
         binding.position = 0

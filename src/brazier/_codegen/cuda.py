@@ -42,6 +42,7 @@ _LANEWISE = {
     "select": "{0} ? {1} : {2}",
     "get": "{0}",
 }
+_RETURN = "goto task_done;"
 _SPECIALS = {"task": "task", "thread": "threadIdx.x"}
 
 
@@ -68,6 +69,8 @@ def print_cuda(function: Function, *, any_grid: bool) -> Source:
     start = (
         "for (u32 task = blockIdx.x; task < words[0]; task += gridDim.x) {" if any_grid else "{ u32 task = blockIdx.x;"
     )
+    if _RETURN in printer.lines:  # The braces keep the jump from passing a declaration in the label's scope.
+        printer.lines = ["{", *printer.lines, "} task_done:;"]
     end = "__syncthreads(); }" if any_grid and printer.shared_bytes else "}"
     lines = [
         _preamble(),
@@ -298,3 +301,6 @@ class _Printer:
 
     def print_break(self, _: Instruction) -> None:
         self.lines.append("break;")
+
+    def print_return(self, _: Instruction) -> None:
+        self.lines.append(_RETURN)

@@ -298,6 +298,20 @@ class _Printer:
         value = self.convert("bitcast", value, f"<{lanes} x {_stored(dtype)}>")
         self.call("void", f"llvm.masked.{'store' if address.type == 'ptr' else 'scatter'}.{suffix}", value, *args)
 
+    def print_atomic(
+        self, i: Instruction, pointer: _Operand, index: _Operand, value: _Operand, *mask: _Operand
+    ) -> None:
+        if mask or i.args[2].type.lanes > 1:
+            raise KernelError("The cpu device adds atomically to one element at a time, with no mask.")
+        address, add = self.print_offset(i, pointer, index), _ARITHMETIC["add"][_column(i.args[2].type.dtype)]
+        if i.args[0].type.space == "global":
+            self.emit(value.type, f"atomicrmw {add} {address}, {value} monotonic")
+        else:  # No other thread sees a task's scratch.
+            total = self.emit(
+                value.type, f"{add} {self.emit(value.type, f'load {value.type}, {address}')}, {value.name}"
+            )
+            self.lines.append(f"  store {total}, {address}")
+
     # Variables and control flow
 
     def print_variable(self, i: Instruction) -> _Operand:

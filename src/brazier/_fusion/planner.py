@@ -187,7 +187,15 @@ class _Emitter:
             return Strided(self._buffers[x.base], address(x.offset), x.strides)
 
         results = [node for node in self._storage.nodes if node.op is RESULT and node.inputs[0] is call]
-        return call.op.launches(call.inputs, list(map(placed, call.inputs)), list(map(placed, results)), *call.attrs)
+        for result, position in zip(results, call.op.overwrites(*call.attrs), strict=False):
+            self._heirs[self._buffers[result]] = self._real(self._buffers[call.inputs[position]])
+        extra = {}
+        if (checks := call.op.checks(call.inputs, *call.attrs)) is not None:
+            extra["flags"] = Strided(self._plan.flags, Runtime(len(self._checks)), (1,))
+            self._checks.update({(call, number): () for number in range(len(checks))})
+            self._plan.checks += checks
+        operands = list(map(placed, call.inputs))
+        return call.op.launches(call.inputs, operands, list(map(placed, results)), *call.attrs, **extra)
 
     def _check(self, node: Node, size: Extent) -> tuple[Any, ...]:
         if (node, size) not in self._checks:

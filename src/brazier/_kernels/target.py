@@ -30,6 +30,14 @@ class Routine(ABC):
     ) -> list[Launch]:
         """`operands` and `results` are `Strided`s, or numbers. `nodes` has the operands' shapes and dtypes."""
 
+    def overwrites(self, *attrs: Any) -> Sequence[int]:
+        """For each result, the operand in whose memory it lies, if results do. Nothing else may read that operand."""
+        return ()
+
+    def checks(self, nodes: Sequence[Any], *attrs: Any) -> Sequence[tuple[str, Extent]] | None:
+        """The name and limit of each index check. Unless it is None, `launches` gets their flags as `flags`."""
+        return None
+
     def __call__(self, *inputs: Any, attrs: tuple[Any, ...] = ()) -> Any:
         return inputs[0]._apply(self, attrs, *inputs)
 
@@ -41,7 +49,7 @@ class Target(ABC):
 
     @abstractmethod
     def reduction_parts(self, kept: Extent, reduced: Extent, *, by_columns: bool) -> int:
-        """Into how many independent parts to cut a reduction. `by_columns` says that a kept axis is the adjacent one."""
+        """Into how many independent parts to cut a reduction. With `by_columns`, a kept axis is the adjacent one."""
 
     @abstractmethod
     def loops(self, program: Program) -> Launch:

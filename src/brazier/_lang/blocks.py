@@ -37,7 +37,7 @@ def await_copies(unfinished: int) -> None:
 
 
 def load_matrices(row: Pointer, *, transposed: bool) -> Value:
-    """Four 8x8 matrices of 16-bit elements, as a warp's tensor cores take them. Each thread names one of the 32 rows."""
+    """Four 8x8 matrices of 16-bit elements, as tensor cores take them. Each thread names one of the 32 rows."""
     return active().fresh(Value, "load_matrices", Type(dtypes.uint32, 4), row, attr=transposed)
 
 

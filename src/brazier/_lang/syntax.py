@@ -52,7 +52,7 @@ def assigned_names(statements: Iterable[ast.stmt]) -> list[str]:
     for statement in statements:
         for node in ast.walk(statement):
             if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign):
-                pending = list(node.targets) if isinstance(node, ast.Assign) else [node.target]
+                pending: list[ast.expr] = list(node.targets) if isinstance(node, ast.Assign) else [node.target]
                 for target in pending:
                     if isinstance(target, ast.Name):
                         names[target.id] = None

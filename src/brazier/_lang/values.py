@@ -285,7 +285,7 @@ def fold_lanes(vector: Value, combine: Callable[[Value, Value], Value]) -> Value
     return vector
 
 
-def special(name: str) -> Value:
+def special(name: str) -> Expr:
     """One of the launch's own indices."""
     return active().pure(Value, "special", Type(active().dialect.index), attr=name)
 

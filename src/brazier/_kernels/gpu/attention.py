@@ -241,7 +241,7 @@ def attention_backward(
     mask: Any,
     results: tuple[Operand, ...],
 ) -> None:
-    """The operands are (query, grad, key, value). The results are the query's gradient, or the key's and the value's."""
+    """From (query, grad, key, value): the query's gradient, or the key's and the value's."""
     owns_keys, scale = len(results) == 2, lang.convert(scale, dtypes.float32)
     count, others = (problem.keys, problem.queries) if owns_keys else (problem.queries, problem.keys)
     mine, theirs = (operands[2:], operands[:2]) if owns_keys else (operands[:2], operands[2:])

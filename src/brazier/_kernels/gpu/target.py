@@ -39,7 +39,7 @@ def _widest_vector(program: Program, axis: int | None) -> int:
     """The most lanes at which every access along `axis` is whole and aligned, up to 16 bytes of the narrowest."""
     if axis is None or program.scatters:
         return 1
-    accesses = [(step.args[0], *step.attr) for step in program.steps if step.kind == "load"]
+    accesses: list[tuple[Any, ...]] = [(step.args[0], *step.attr) for step in program.steps if step.kind == "load"]
     accesses += [(store.index_step, store.buffer, store.offset) for store in program.stores]
     sizes, itemsizes = [(*program.outer, *program.inner)[axis]], []
     for index, buffer, offset in accesses:

@@ -91,7 +91,7 @@ class Context:
     def host_words(self, count: int) -> np.ndarray[Any, Any]:
         """int32s in host memory that kernels can write at the same address. They last as long as the process."""
         address = checked(driver.cuMemHostAlloc(4 * count, driver.CU_MEMHOSTALLOC_DEVICEMAP))
-        return np.frombuffer((ctypes.c_int32 * count).from_address(int(address)), np.int32)
+        return np.ctypeslib.as_array((ctypes.c_int32 * count).from_address(int(address)))
 
     def send(self, address: int, host: int, nbytes: int) -> None:
         """Queues a copy. The driver stages pageable memory before it returns, so the host's may change at once."""
