@@ -3,6 +3,8 @@
 This file lists the whole public surface, together with the subpackages whose names have no underscore.
 """
 
+import importlib
+import types
 from math import e, inf, nan, pi
 
 from brazier import autograd, cuda, lang, nn, optim
@@ -13,6 +15,8 @@ from brazier._core.device import Device as device  # noqa: N813
 from brazier._core.dtypes import DType as dtype  # noqa: N813
 from brazier._core.dtypes import (
     bfloat16,
+    complex64,
+    complex128,
     finfo,
     float16,
     float32,
@@ -33,6 +37,7 @@ from brazier._core.errors import DeviceError, DTypeError, KernelError, OutOfMemo
 from brazier._core.shapes import Size
 from brazier._custom.kernel import kernel
 from brazier._store import CheckpointError, load, save
+from brazier._tensor.complex import angle, complex, conj, imag, is_complex, polar, real, view_as_complex, view_as_real
 from brazier._tensor.conversion import channels_last, clone, contiguous_format, detach, preserve_format
 from brazier._tensor.creation import (
     arange,
@@ -212,6 +217,7 @@ __all__ = [
     "allclose",
     "amax",
     "amin",
+    "angle",
     "any",
     "arange",
     "argmax",
@@ -239,7 +245,11 @@ __all__ = [
     "clamp_min",
     "clip",
     "clone",
+    "complex",
+    "complex64",
+    "complex128",
     "concat",
+    "conj",
     "contiguous_format",
     "cos",
     "cuda",
@@ -285,6 +295,7 @@ __all__ = [
     "gt",
     "half",
     "iinfo",
+    "imag",
     "index_add",
     "index_put",
     "index_select",
@@ -296,6 +307,7 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "is_complex",
     "is_grad_enabled",
     "is_tensor",
     "isclose",
@@ -344,6 +356,7 @@ __all__ = [
     "outer",
     "permute",
     "pi",
+    "polar",
     "pow",
     "preserve_format",
     "prod",
@@ -353,6 +366,7 @@ __all__ = [
     "randint",
     "randn",
     "randn_like",
+    "real",
     "reciprocal",
     "relu",
     "remainder",
@@ -398,7 +412,31 @@ __all__ = [
     "unsqueeze",
     "value_and_grad",
     "var",
+    "view_as_complex",
+    "view_as_real",
     "where",
     "zeros",
     "zeros_like",
 ]
+
+#: Subpackages that are imported on first use, to keep `import brazier` quick.
+_LAZY = (
+    "amp",
+    "array_api",
+    "data",
+    "distributions",
+    "fft",
+    "jit",
+    "linalg",
+    "named",
+    "profiler",
+    "special",
+    "testing",
+    "utils",
+)
+
+
+def __getattr__(name: str) -> types.ModuleType:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'brazier' has no attribute {name!r}")
+    return importlib.import_module(f"brazier.{name}")

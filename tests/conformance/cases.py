@@ -10,17 +10,19 @@ import numpy as np
 import brazier as bz
 from brazier._core import dtypes
 from brazier._core.shapes import Size
+from brazier._ops import op as op_module
 from brazier._ops import reductions
 from brazier._ops.backward import Step
 from brazier._ops.elementwise import Elementwise
 from brazier._ops.indexing import Lookup, along
-from brazier._ops.op import OPS
 from brazier._ops.products import Roles
 from brazier._ops.views import EXPAND, PERMUTE, RESHAPE, SLICE
 from brazier._ops.windows import Window
 from tests.conformance.operands import DEVICE, Case, Data, Maker, edge_values
 
-DTYPES = list(dtypes.BY_NAME.values())
+#: Complex numbers end above the devices, and have tests of their own.
+DTYPES = [dtype for dtype in dtypes.BY_NAME.values() if not dtype.is_complex]
+OPS = {name: op for name, op in op_module.OPS.items() if op.is_holomorphic}
 BY_NAME = {}
 #: Ops that Brazier only ever applies to floats, so their shape rules need not refuse the rest.
 _FLOATS_ONLY = {"contract", "conv_transpose", "conv_weight", "uniform", "normal", "backward"}
@@ -105,6 +107,26 @@ def cast(op, make):
             values = values[(wide > target.lowest - 1) & (wide < target.highest)]
         yield (Data(values, special=True),), (target,)
     yield (make(5, 17, layout="transposed"),), (bz.float64,)
+
+
+# Sorting
+
+
+@cases_of("argsort")
+def argsort(op, make):
+    yield (make.edges(3, 37),), (1, False)
+    yield (make.edges(37, 3),), (0, True)
+    yield (make(2, 1500, layout="transposed"),), (1, False)
+    yield (make(3, 1),), (1, True)
+    yield (make(0, 5),), (1, False)
+
+
+@cases_of("searchsorted")
+def searchsorted(op, make):
+    for size, right in ((17, False), (16, True), (0, False)):
+        ordered = make(3, size).array
+        ordered = np.take_along_axis(ordered, np.argsort(ordered.astype(np.float64)), 1)
+        yield (Data(ordered), Data(np.concatenate([ordered[:, ::-1], make(3, 9).array], 1))), (right,)
 
 
 # Reductions and scans

@@ -131,6 +131,9 @@ def _clamp(function):
 
 
 ORACLES = {
+    "hypot": _elementwise(lambda a, b: torch.hypot(a * 1.0, b * 1.0)),
+    "argsort": lambda x, dim, descending: x.argsort(dim=dim, descending=descending, stable=True),
+    "searchsorted": lambda x, values, right: torch.searchsorted(x + 0, values + 0, right=right),
     "cast": lambda x, dtype: x.to(_dtype(dtype)),
     "copy": torch.clone,
     "fence": torch.clone,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import brazier as bz
-from brazier._ops.op import OPS
+from tests.conformance.cases import OPS
 from tests.conformance.derivatives import cotangent, smooth_cases, variables
 
 STEP = 1e-6

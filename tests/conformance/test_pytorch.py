@@ -5,8 +5,7 @@ import pytest
 
 import brazier as bz
 from brazier._ops.elementwise import Elementwise
-from brazier._ops.op import OPS
-from tests.conformance.cases import DTYPES, cases_for, takes
+from tests.conformance.cases import DTYPES, OPS, cases_for, takes
 from tests.conformance.compare import assert_close, to_numpy
 from tests.conformance.derivatives import cotangent, gradients, smooth_cases, variables
 from tests.conformance.operands import Case, Data

@@ -33,7 +33,7 @@ def peer(torch, device):
     return device if device.startswith("cuda") else "cpu"
 
 
-@pytest.mark.parametrize("name", BY_NAME)
+@pytest.mark.parametrize("name", [name for name, dtype in BY_NAME.items() if not dtype.is_complex])
 def test_every_dtype_both_ways(name, torch, device, peer):
     theirs = torch.from_numpy(grid()).to(getattr(torch, name))
     exported = torch.from_dlpack(bz.tensor(grid(), dtype=BY_NAME[name], device=device))

@@ -13,6 +13,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 class _Mode(threading.local):
     enabled = True
+    #: Functions that stand in for `apply`, the innermost last. Each runs with only the ones before it in force.
+    interceptors: tuple[Callable[..., Any], ...] = ()
 
 
 MODE = _Mode()

@@ -9,11 +9,11 @@ import numpy as np
 
 from brazier._core.errors import DTypeError
 
-Kind = Literal["bool", "unsigned", "signed", "float"]
+Kind = Literal["bool", "unsigned", "signed", "float", "complex"]
 Number = bool | int | float
 
 BY_NAME: dict[str, DType] = {}
-_CATEGORY = {"bool": 0, "unsigned": 1, "signed": 1, "float": 2}
+_CATEGORY = {"bool": 0, "unsigned": 1, "signed": 1, "float": 2, "complex": 3}
 
 
 class DType:
@@ -27,8 +27,10 @@ class DType:
         self.category = _CATEGORY[kind]
         self.is_floating_point = kind == "float"
         self.is_integer = self.category == 1
-        self.is_signed = kind in ("signed", "float")
-        self.is_complex = False
+        self.is_signed = kind in ("signed", "float", "complex")
+        self.is_complex = kind == "complex"
+        #: Whether tensors of it can have gradients.
+        self.is_inexact = self.category >= 2
         self.is_half = self.is_floating_point and itemsize == 2
         BY_NAME[name] = self
 
@@ -45,6 +47,11 @@ class DType:
     def widened(self) -> DType:
         """The type that arithmetic on this one is carried out in."""
         return float32 if self.is_half else self
+
+    @property
+    def real(self) -> DType:
+        """The type of each part of a complex number. Any other type is its own."""
+        return BY_NAME[f"float{self.bits // 2}"] if self.is_complex else self
 
     @property
     def lowest(self) -> Number:
@@ -80,8 +87,10 @@ float16 = DType("float16", "float", 2)
 bfloat16 = DType("bfloat16", "float", 2)
 float32 = DType("float32", "float", 4)
 float64 = DType("float64", "float", 8)
+complex64 = DType("complex64", "complex", 8)
+complex128 = DType("complex128", "complex", 16)
 
-OF_PYTHON_TYPE: dict[type, DType] = {bool: bool_, int: int64, float: float64}
+OF_PYTHON_TYPE: dict[type, DType] = {bool: bool_, int: int64, float: float64, complex: complex128}
 
 
 def named(name: str) -> DType:
@@ -96,10 +105,17 @@ def integer(bits: int, *, signed: bool) -> DType:
     return BY_NAME[f"{'int' if signed else 'uint'}{bits}"]
 
 
+def complex_of(dtype: DType) -> DType:
+    """The narrowest complex dtype that can stand for `dtype`."""
+    return complex128 if dtype.real is float64 else complex64
+
+
 def promote_types(a: DType, b: DType) -> DType:
     """The smallest dtype that can stand for both."""
     if a is b:
         return a
+    if a.is_complex or b.is_complex:
+        return complex_of(promote_types(a.real, b.real))
     if a.category != b.category:
         return a if a.category > b.category else b
     if a.is_half and b.is_half:
@@ -116,6 +132,7 @@ class finfo:  # noqa: N801
     """The limits of a floating-point dtype."""
 
     def __init__(self, dtype: DType = float32) -> None:
+        dtype = dtype.real
         if not dtype.is_floating_point:
             raise DTypeError(f"finfo: {dtype} is not a floating-point dtype. Use `iinfo`.")
         fraction = {float16: 10, bfloat16: 7, float32: 23, float64: 52}[dtype]

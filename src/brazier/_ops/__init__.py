@@ -6,4 +6,4 @@ on the planner's nodes and on NumPy arrays.
 """
 
 # Rules find some ops by name, so all of them are defined as soon as any is.
-from brazier._ops import attention, backward, convolution, layers, losses, updates  # noqa: F401
+from brazier._ops import attention, backward, convolution, layers, losses, sorting, updates  # noqa: F401

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from brazier._core.dtypes import DType
 from brazier._core.shapes import Size
 from brazier._ops.chains import VIEW, Piece, gather_pieces
+from brazier._ops.complex import conjugate
 from brazier._ops.elementwise import cast
 from brazier._ops.op import Call, Input, Op, Operand, Result
 from brazier._ops.views import expand, full, sum_to
@@ -50,6 +51,12 @@ def _call(step: Step, saved: Iterator[Input], like: Operand) -> Call:
     inputs = [operand(position, outline) for position, outline in enumerate(step.inputs)]
     outputs = [operand(-1 - position, outline) for position, outline in enumerate(step.outputs)]
     return Call(inputs, outputs, [source is not None for source in step.sources])
+
+
+def _by_inputs(op: Op, call: Call, grad: Operand, attrs: tuple[Any, ...]) -> Sequence[Any]:
+    if grad.dtype.is_complex and op.is_holomorphic:
+        return list(map(conjugate, op.gradient(call, conjugate(grad), *attrs)))
+    return op.gradient(call, grad, *attrs)
 
 
 def _send(step: Step, by_inputs: Sequence[Any], pending: list[list[Piece]]) -> None:
@@ -93,7 +100,7 @@ def propagate(
         elif step.op is VIEW or (custom and step.sources[0] in custom):
             pending[step.sources[0]].append((step.attrs[0], grad))  # type: ignore[index]
         else:
-            _send(step, step.op.gradient(_call(step, remaining, grad), grad, *step.attrs), pending)
+            _send(step, _by_inputs(step.op, _call(step, remaining, grad), grad, step.attrs), pending)
     return results
 
 

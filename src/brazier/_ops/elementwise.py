@@ -34,9 +34,9 @@ class Elementwise(Op):
     def operand_types(self, *inputs: Any) -> list[DType]:
         """The dtype that each operand is converted to."""
         dtype = result_type(*inputs)
-        if self.domain == "float" and not dtype.is_floating_point:
+        if self.domain == "float" and not dtype.is_inexact:
             dtype = dtypes.float64 if all(x.weak for x in inputs) else dtypes.float32
-        elif self.domain == "integer" and dtype.is_floating_point:
+        elif self.domain == "integer" and dtype.is_inexact:
             raise DTypeError(f"{self.name}: takes integer or bool tensors, not {dtype}. Convert with `.long()`.")
         elif self.domain == "numeric" and dtype is dtypes.bool_:
             raise DTypeError(f"{self.name}: does not take bool tensors. Use `~`, `&` or `^`, or convert with `.int()`.")
@@ -106,8 +106,8 @@ class Where(Elementwise):
         if condition.dtype is not dtypes.bool_:
             raise DTypeError(f"where: the condition must be bool, not {condition.dtype}. Compare it, as in `x != 0`.")
         dtype = result_type(a, b)
-        if a.weak and b.weak and dtype.is_floating_point and not condition.weak:
-            dtype = dtypes.float32
+        if a.weak and b.weak and dtype.is_inexact and not condition.weak:
+            dtype = dtypes.complex64 if dtype.is_complex else dtypes.float32
         return [dtypes.bool_, dtype, dtype]
 
     def reference(self, condition: Array, a: Array, b: Array) -> Array:

@@ -45,6 +45,8 @@ class Op:
     returns_list: ClassVar[bool] = False
     #: False for an op through which no gradient flows.
     differentiable: ClassVar[bool] = True
+    #: False for an op whose gradient rule is written for complex numbers, and needs no conjugates around it.
+    is_holomorphic: ClassVar[bool] = True
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -80,7 +80,7 @@ def contract(a: Operand, b: Operand, roles: Roles) -> Any:
     batch, rows, columns, inner = roles.split(a.shape, b.shape)
     if 0 in a.shape or 0 in b.shape:
         return full(a, (*batch, *rows, *columns), 0, a.dtype.widened)
-    if not a.dtype.is_floating_point or numel(inner) == 1 or (numel(rows) == 1 and numel(columns) == 1):
+    if not a.dtype.is_inexact or numel(inner) == 1 or (numel(rows) == 1 and numel(columns) == 1):
         return contract_by_summing(a, b, roles)
     if numel(columns) == 1:  # Kernels are vectorised along the columns.
         swapped = CONTRACT(b, a, attrs=(Roles(roles.batch, roles.columns, roles.rows),))

@@ -16,7 +16,9 @@ def result_type(*operands: Any) -> DType:
     first, *others = sorted(by_rank)
     result = by_rank[first]
     for rank in others:
-        if by_rank[rank].category > result.category:
+        if by_rank[rank].is_complex and (result.is_inexact or rank == 2):
+            result = dtypes.complex_of(result)
+        elif by_rank[rank].category > result.category:
             result = dtypes.float32 if rank == 2 and by_rank[rank].is_floating_point else by_rank[rank]
     return result
 

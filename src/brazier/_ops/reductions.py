@@ -129,6 +129,9 @@ class FloatReduction(Op):
 
 
 class Mean(FloatReduction):
+    def infer(self, x: Any, dims: Dims, keepdim: bool) -> Result:
+        return SUM.infer(x, dims, keepdim) if x.dtype.is_complex else super().infer(x, dims, keepdim)
+
     def decompose(self, x: Operand, dims: Dims, keepdim: bool) -> Any:
         return cast(SUM(widen(x), attrs=(dims, keepdim)) / _count(x, dims), x.dtype)
 

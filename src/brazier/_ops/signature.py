@@ -6,7 +6,7 @@ Working a signature out is slow, and finding it again is one dict look-up. That 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from brazier._core import dtypes
 from brazier._core.device import Device
@@ -62,18 +62,22 @@ _FORMS: Memo[tuple[Any, ...], Form] = Memo(1 << 14)
 
 
 class Signature:
-    __slots__ = ("attrs", "device", "form", "inputs", "numbers", "op", "outputs", "run", "saved", "sizes")
+    __slots__ = ("attrs", "device", "form", "inputs", "is_complex", "numbers", "op", "outputs", "run", "saved", "sizes")
+
+    #: Set by `complex`, whose rules need signatures themselves.
+    run_on_pairs: ClassVar[Any]
 
     def __init__(self, op: Op, attrs: tuple[Any, ...], inputs: tuple[Spec, ...]) -> None:
         self.op = op
         self.attrs = tuple(attr.content if isinstance(attr, Boxed) else attr for attr in attrs)
         self.inputs = inputs
         self.device = _common_device(op, self.attrs, inputs)
-        self.run = self.device._backend.run
         results = op.infer(*inputs, *self.attrs)
         self.outputs = [
             spec_of(shape, dtype, self.device) for shape, dtype in (results if op.returns_list else [results])
         ]
+        self.is_complex = any(spec.dtype.is_complex for spec in (*inputs, *self.outputs))
+        self.run = self.run_on_pairs if self.is_complex else self.device._backend.run
         #: Which operands are Python numbers.
         self.numbers = [position for position, spec in enumerate(inputs) if spec.weak]
         #: The integers in the attributes' `Size`s.

@@ -11,7 +11,7 @@ from brazier import _lang as lang
 from brazier._lang import Value
 from brazier._ops.arithmetic import eq
 from brazier._ops.elementwise import Elementwise, Gradients, cast, where
-from brazier._ops.op import OUT, Array, Call, Operand
+from brazier._ops.op import OPS, OUT, Array, Call, Operand
 
 
 class Transcendental(Elementwise):
@@ -187,7 +187,8 @@ class Pow(Elementwise):
             by_base = where(zero, 0, grad * (exponent * power(base, exponent - 1)))
         if call.needs[1]:
             base = cast(where(True, base, call.out), grad.dtype)  # A number, too, becomes a tensor.
-            by_exponent = where(eq(base, 0) & (exponent >= 0), 0, grad * (call.out * log(base)))
+            along = OPS["part"](exponent, attrs=(False,)) if exponent.dtype.is_complex else exponent
+            by_exponent = where(eq(base, 0) & (along >= 0), 0, grad * (call.out * log(base)))
         return by_base, by_exponent
 
     def lower(self, base: Value, exponent: Value) -> Value:

@@ -17,7 +17,8 @@ CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 
 _IS_COPIED = 2
 _CODE_OF_KIND = {"signed": 0, "unsigned": 1, "float": 2, "bool": 6}
-_CODES = {dtype: _CODE_OF_KIND[dtype.kind] for dtype in dtypes.BY_NAME.values()} | {dtypes.bfloat16: 4}
+_CODES = {dtype: _CODE_OF_KIND[dtype.kind] for dtype in dtypes.BY_NAME.values() if not dtype.is_complex}
+_CODES[dtypes.bfloat16] = 4
 _DTYPES = {(code, dtype.bits, 1): dtype for dtype, code in _CODES.items()}
 
 

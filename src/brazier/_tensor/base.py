@@ -122,6 +122,8 @@ def as_number(op: object, x: Any) -> Number:
         return int(x)
     if isinstance(x, numbers.Real):
         return float(x)
+    if isinstance(x, numbers.Complex):
+        return complex(x)  # type: ignore[return-value]
     raise TypeError(f"{op}: expected a tensor or a number, not {type(x).__name__}. Convert it with `brazier.tensor`.")
 
 
@@ -144,6 +146,8 @@ def _with_host_scalars_moved(op: Op, operands: Sequence[Any]) -> list[Any] | Non
 
 def apply(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
     """Applies an op to tensors and numbers: checks it, hands it to the device, and puts it on the tape."""
+    if MODE.interceptors:
+        return _intercepted(op, attrs, operands)
     key: list[Any] = [op, attrs]
     inputs: list[Any] = []
     tracked = False
@@ -167,12 +171,21 @@ def apply(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
         if (gathered := _with_host_scalars_moved(op, operands)) is not None:
             return apply(op, attrs, *gathered)
         signature = signature_of(*key)
-    if tracked and MODE.enabled and op.differentiable and signature.outputs[0].dtype.is_floating_point:
+    if tracked and MODE.enabled and op.differentiable and signature.outputs[0].dtype.is_inexact:
         if not op.has_gradient:
             return op.decompose(*operands, *signature.attrs)
         return _run_on_tape(signature, operands, inputs)
     result = signature.run(signature, inputs)
     return [wrap(value) for value in result] if op.returns_list else wrap(result)
+
+
+def _intercepted(op: Op, attrs: tuple[Any, ...], operands: Sequence[Any]) -> Any:
+    stack = MODE.interceptors
+    MODE.interceptors = stack[:-1]
+    try:
+        return stack[-1](op, attrs, *operands)
+    finally:
+        MODE.interceptors = stack
 
 
 def _run_on_tape(signature: Signature, operands: Sequence[Any], inputs: list[Any]) -> Any:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from brazier._autodiff.modes import MODE
 from brazier._autodiff.tape import Node
 from brazier._backends.registry import DeviceLike, resolve
@@ -14,6 +16,7 @@ from brazier._core.errors import ShapeError
 from brazier._ops.elementwise import CAST, COPY, Gradients
 from brazier._ops.op import Array, Call
 from brazier._ops.signature import Spec, spec_of
+from brazier._ops.value import Value
 from brazier._tensor.base import TensorBase, alias, apply, node_of, value_of, wrap
 
 if TYPE_CHECKING:
@@ -37,10 +40,17 @@ channels_last = MemoryFormat("channels_last")
 
 def upload(array: Array, device: Device) -> Tensor:
     """A tensor with a copy of a NumPy array."""
-    return wrap(device._backend.upload(array, spec_of(array.shape, dtypes.named(array.dtype.name), device)))
+    spec = spec_of(array.shape, dtypes.named(array.dtype.name), device)
+    if spec.dtype.is_complex:
+        return wrap(Value(spec, tuple(value_of(upload(part, device)) for part in (array.real, array.imag))))
+    return wrap(device._backend.upload(array, spec))
 
 
 def download(x: Tensor) -> Array:
+    if x.dtype.is_complex:
+        array = np.empty(x.shape, x.dtype.numpy)
+        array.real, array.imag = map(x.device._backend.download, value_of(x).buffer)
+        return array
     return x.device._backend.download(value_of(x))
 
 
@@ -49,6 +59,7 @@ class Transfer:
 
     name = "to"
     attrs = ()
+    is_holomorphic = False
 
     def __init__(self, source: Spec, result: Spec) -> None:
         self.op = self

@@ -51,7 +51,7 @@ def _plain(op: str, number: Any) -> Number:
 def _is_given_as_float64(data: Any) -> bool:
     while isinstance(data, list | tuple) and data:
         data = data[0]
-    return str(getattr(data, "dtype", "")).endswith(("float64", "f8"))
+    return str(getattr(data, "dtype", "")).endswith(("float64", "f8", "complex128", "c16"))
 
 
 def tensor(
@@ -73,8 +73,8 @@ def tensor(
         raise ShapeError(f"tensor: the rows of the data differ in length. Pad them to one length. ({error})") from None
     if array.dtype.kind in "OSU":
         raise DTypeError(f"tensor: the data must be numbers that fit in 64 bits, but NumPy reads it as {array.dtype}.")
-    if array.dtype == np.float64 and not _is_given_as_float64(data):
-        dtype = dtype or get_default_dtype()
+    if array.dtype in (np.float64, np.complex128) and not _is_given_as_float64(data):
+        dtype = dtype or (dtypes.complex_of(get_default_dtype()) if array.dtype.kind == "c" else get_default_dtype())
     if isinstance(dtype, DType):
         with np.errstate(all="ignore"):
             array = array.astype(dtype.widened.numpy, copy=False)
@@ -106,6 +106,8 @@ def full(
     pin_memory: bool = False,
 ) -> Tensor:
     fill = _plain("full", fill_value)
+    if isinstance(fill, complex):
+        dtype = dtype or dtypes.complex_of(get_default_dtype())
     dtype = dtype or (get_default_dtype() if isinstance(fill, float) else dtypes.OF_PYTHON_TYPE[type(fill)])
     if not isinstance(dtype, DType):
         raise TypeError(f"Expected a dtype such as `brazier.float32`, not {dtype!r}.")

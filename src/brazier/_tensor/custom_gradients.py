@@ -185,9 +185,7 @@ def _record(
         raise RuntimeError(f"{name}: a tensor given to mark_dirty must be an input, and `forward` must return it.")
     tensors = {position: x for position, x in enumerate(raw) if isinstance(x, TensorBase)}
     differentiable = [
-        position
-        for position, x in tensors.items()
-        if x.dtype.is_floating_point and not _among(x, ctx._non_differentiable)
+        position for position, x in tensors.items() if x.dtype.is_inexact and not _among(x, ctx._non_differentiable)
     ]
     call = _FunctionNode(function, ctx, args, sources, raw, differentiable) if differentiable else None
     results = list(raw)

@@ -48,6 +48,8 @@ def _seed(op: str, output: Tensor, given: Tensor | None) -> Tensor:
                 f"{op}: the output is {tuple(output.shape)}, not a scalar. Reduce it, as with `sum()`, or pass "
                 "its gradient."
             )
+        if output.dtype.is_complex:
+            raise DTypeError(f"{op}: the output is complex. Take a real loss, as with `abs()`, or pass its gradient.")
         return apply(FULL, (output.shape, output.dtype, output.device), 1)
     if given.shape != output.shape:
         raise ShapeError(
@@ -114,9 +116,10 @@ def _gradients(
     if not backward_pass.wanted:
         return {}
     is_plain = not create_graph and len({seed.device for _, seed in seeds}) == 1
+    is_plain = is_plain and not any(seed.dtype.is_complex for _, seed in seeds)
     for node in backward_pass.nodes:
         if (node.watch is not None and node.watch.hooks) or not (
-            node.signature is None or type(node.signature) is Signature
+            node.signature is None or (type(node.signature) is Signature and not node.signature.is_complex)
         ):
             is_plain = False
     grads = _run_as_one_op(backward_pass, seeds) if is_plain else _run_rule_by_rule(backward_pass, seeds, create_graph)
@@ -195,7 +198,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
         if not requires_grad:
             raise RuntimeError("requires_grad_: only a leaf can stop requiring grad. Use `detach()`.")
     elif requires_grad and self._node is None:
-        if not self.dtype.is_floating_point:
+        if not self.dtype.is_inexact:
             raise DTypeError(f"requires_grad_: {self.dtype} cannot have gradients. Convert with `.float()`.")
         self._node, self._link = self.__dict__.pop("_leaf", None) or new_leaf(), None
         _watch(self._node).keeps_grad = True

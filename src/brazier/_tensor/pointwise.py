@@ -13,6 +13,7 @@ from brazier._ops.op import Op
 from brazier._ops.promotion import require_same_dtype
 from brazier._tensor import creation, indexing, reductions, shaping
 from brazier._tensor.base import TensorBase, TensorOrNumber, apply
+from brazier._tensor.complex import magnitude
 from brazier._tensor.conversion import clone, converted, item
 
 if TYPE_CHECKING:
@@ -36,7 +37,6 @@ def _binary(op: Op, name: str | None = None, *, swapped: bool = False) -> Callab
 
 
 neg = _unary(arithmetic.neg)
-abs = _unary(arithmetic.absolute)
 floor = _unary(arithmetic.floor)
 ceil = _unary(arithmetic.ceil)
 trunc = _unary(arithmetic.trunc)
@@ -73,6 +73,10 @@ bitwise_or = _binary(arithmetic.bitwise_or)
 bitwise_xor = _binary(arithmetic.bitwise_xor)
 bitwise_left_shift = _binary(arithmetic.left_shift)
 bitwise_right_shift = _binary(arithmetic.right_shift)
+
+
+def abs(input: Tensor) -> Tensor:
+    return magnitude(input) if input.dtype.is_complex else apply(arithmetic.absolute, (), input)
 
 
 def add(input: TensorOrNumber, other: TensorOrNumber, *, alpha: float = 1) -> Tensor:
@@ -123,7 +127,7 @@ _SMALL_POWERS: dict[float, Callable[[Any], Any]] = {
 
 def pow(input: TensorOrNumber, exponent: TensorOrNumber) -> Tensor:
     if isinstance(input, TensorBase) and isinstance(exponent, int | float):
-        if not input.dtype.is_floating_point:
+        if not input.dtype.is_inexact:
             if isinstance(exponent, int) and exponent < 0:
                 raise DTypeError(f"pow: {input.dtype} has no negative powers. Convert with `.float()`.")
             input = converted(input, dtypes.float32 if isinstance(exponent, float) else None)
@@ -209,7 +213,7 @@ def isfinite(input: Tensor) -> Tensor:
 
 def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     wide = require_same_dtype("isclose", input=input, other=other)
-    a, b = (converted(x, wide.widened if wide.is_floating_point else dtypes.float64) for x in (input, other))
+    a, b = (converted(x, wide.widened if wide.is_inexact else dtypes.float64) for x in (input, other))
     gap = abs(a - b)
     close = eq(a, b) | (isfinite(gap) & (gap <= atol + rtol * abs(b)))
     return close | (isnan(a) & isnan(b)) if equal_nan else close

@@ -23,7 +23,7 @@ def describe(self: Tensor) -> str:
         parts.append(f"size={tuple(self.shape)}")
     if self.device is not get_default_device():
         parts.append(f"device='{self.device}'")
-    if self.dtype not in (dtypes.float32, dtypes.int64, dtypes.bool_):
+    if self.dtype not in (dtypes.float32, dtypes.complex64, dtypes.int64, dtypes.bool_):
         parts.append(f"dtype={self.dtype}")
     if (node := node_of(self)) is not None:
         parts.append("requires_grad=True" if node.signature is None else f"grad_fn={node}")

@@ -36,7 +36,7 @@ def _reduce(op: Op, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
 
 
 def _for_totals(x: Tensor, dtype: DType | None) -> Tensor:
-    return converted(x, dtype or (x.dtype if x.dtype.is_floating_point else dtypes.int64))
+    return converted(x, dtype or (x.dtype if x.dtype.is_inexact else dtypes.int64))
 
 
 def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:

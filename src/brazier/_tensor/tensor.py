@@ -15,6 +15,7 @@ from brazier._core.dtypes import DType, Number
 from brazier._core.shapes import wrap_dim
 from brazier._ops import arithmetic
 from brazier._ops.op import Array, Op
+from brazier._tensor import complex as complex_numbers
 from brazier._tensor import (
     conversion,
     creation,
@@ -33,7 +34,7 @@ from brazier._tensor.aliases import strides_of
 from brazier._tensor.base import TensorBase, TensorOrNumber, alias, apply, node_of, require_tensor, set_tensor_class
 from brazier._tensor.writes import in_place
 
-_OPERANDS = (TensorBase, float, int, np.number, np.bool_)
+_OPERANDS = (TensorBase, float, int, complex, np.number, np.bool_)
 
 
 def _operator(op: Op, *, swapped: bool = False) -> Callable[[Any, Any], Tensor]:
@@ -127,7 +128,7 @@ class Tensor(TensorBase):
     @data.setter
     def data(self, source: Tensor) -> None:
         require_tensor("data", source)
-        if self.requires_grad and not source.dtype.is_floating_point:
+        if self.requires_grad and not source.dtype.is_inexact:
             raise TypeError(f"data: a tensor that requires grad cannot hold {source.dtype}.")
         if source._cell is not self._cell or source._view is not self._view:
             self._cell, self._spec, self._view, self._link = source._cell, source._spec, source._view, None
@@ -151,6 +152,14 @@ class Tensor(TensorBase):
     requires_grad_ = gradients.requires_grad_
     retain_grad = gradients.retain_grad
     register_hook = gradients.register_hook
+
+    # Complex numbers
+
+    real = property(complex_numbers.real)
+    imag = property(complex_numbers.imag)
+    is_complex = complex_numbers.is_complex
+    conj = complex_numbers.conj
+    angle = complex_numbers.angle
 
     # Converting
 
@@ -484,7 +493,7 @@ class Tensor(TensorBase):
         return builtins.float(conversion.item(self))
 
     def __index__(self) -> builtins.int:
-        if self.dtype.is_floating_point or self.numel() != 1:
+        if self.dtype.is_inexact or self.numel() != 1:
             raise TypeError(f"Only an integer tensor with one element can be an index, not {self._spec}.")
         return builtins.int(conversion.item(self))
 

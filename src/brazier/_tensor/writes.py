@@ -44,7 +44,7 @@ def _write(target: Tensor, source: Tensor, stamp: int, *, adopt: bool) -> None:
     old = cell.value
     base, relative, _ = target._link or (target, None, None)
     earlier = base._node
-    tracked = MODE.enabled and target.dtype.is_floating_point and (source_node or earlier) is not None
+    tracked = MODE.enabled and target.dtype.is_inexact and (source_node or earlier) is not None
     if (
         adopt
         and view is None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._core.shapes import numel
 from brazier._core.sizes import Extent, ceil_div, current, larger, round_up, smaller
@@ -13,12 +14,14 @@ from brazier._kernels.cpu.contraction import Blocking, contraction
 from brazier._kernels.cpu.tiles import Tile
 from brazier._kernels.launch import Launch, Runtime, launch
 from brazier._kernels.program import Product, Program
+from brazier._kernels.sorting import MergeSort
 from brazier._kernels.target import Target
 from brazier._ops.attention import ATTENTION, ATTENTION_BACKWARD
 from brazier._ops.elementwise import arrange, cast, widen
 from brazier._ops.op import Op
 from brazier._ops.products import CONTRACT, Roles, contract_by_summing
 from brazier._ops.reductions import CUMSUM, sum_over
+from brazier._ops.sorting import ARGSORT
 from brazier._ops.views import expand
 from brazier._runtime.autotune import bucket
 from brazier._runtime.cpu.host import Processor
@@ -27,6 +30,7 @@ from brazier._runtime.cpu.host import Processor
 _WORK_PER_TASK = 60_000
 _FLOPS_PER_TASK = 400_000
 _DEPTH, _ROWS = 512, 384
+_MERGE_SORT = MergeSort(stretch=512, workers=16, threads=1)
 
 
 class CpuTarget(Target):
@@ -43,6 +47,8 @@ class CpuTarget(Target):
     def rewrite(self, op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
         if op is CONTRACT:
             return _prepared_product(*inputs, *attrs)
+        if op is ARGSORT:
+            return cast(_MERGE_SORT.argsort(*inputs, *attrs), dtypes.int64)
         if op is CUMSUM:
             return self._running_sum(*inputs, attrs=attrs)[0]
         if op is ATTENTION and inputs[0].shape[-2] != 1:

@@ -15,6 +15,7 @@ from brazier._kernels.gpu.scan import RunningSum
 from brazier._kernels.gpu.tiles import Staging
 from brazier._kernels.launch import Launch, Strided, launch
 from brazier._kernels.program import Product, Program
+from brazier._kernels.sorting import MergeSort
 from brazier._kernels.target import Target
 from brazier._lang import WARP
 from brazier._ops.attention import ATTENTION, ATTENTION_BACKWARD
@@ -25,10 +26,12 @@ from brazier._ops.indexing import PUT
 from brazier._ops.op import Op
 from brazier._ops.products import CONTRACT, Roles, contract_by_summing
 from brazier._ops.reductions import CUMSUM, sum_over
+from brazier._ops.sorting import ARGSORT
 from brazier._ops.views import expand, pad, permute, reshape
 
 _THREADS = 256
 _RUNNING_SUM = RunningSum()
+_MERGE_SORT = MergeSort(stretch=4, workers=128, threads=128)
 
 
 def _power_above(size: int) -> int:
@@ -71,6 +74,8 @@ class GpuTarget(Target):
             return self._attention_backward(grad, expected, normalisers, *_with_full_mask(*rest), attrs=attrs)
         if op is CAT and len(inputs) == 2 and attrs[0] < len(inputs[0].shape) - 1:
             return _selected(*inputs, *attrs) if current(sum(numel(x.shape) for x in inputs)) <= 1 << 22 else None
+        if op is ARGSORT:
+            return cast(_MERGE_SORT.argsort(*inputs, *attrs), dtypes.int64)
         if op is CUMSUM:
             return _RUNNING_SUM(*inputs, attrs=attrs)[0]
         if op is PUT and attrs[1] and inputs[0].dtype.itemsize < 4:  # Atomics add words.
