@@ -5,7 +5,7 @@ from __future__ import annotations
 from brazier._tensor.tensor import Tensor
 from brazier.nn import functional as F
 from brazier.nn._module import Module
-from brazier.nn.functional._activations import check_probability
+from brazier.nn.functional._dropout import check_probability
 
 
 class _MayBeInPlace(Module):

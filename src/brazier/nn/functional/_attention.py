@@ -11,7 +11,7 @@ from brazier._ops.attention import ATTENTION, attention_weights
 from brazier._tensor import pointwise
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.tensor import Tensor
-from brazier.nn.functional._activations import dropout
+from brazier.nn.functional._dropout import dropout
 
 _NAME = "scaled_dot_product_attention"
 

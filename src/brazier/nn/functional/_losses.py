@@ -1,12 +1,10 @@
-"""Losses. `reduction` is "mean", "sum", or "none" for the loss of each element."""
+"""Losses over classes, and what all losses share. `reduction` is "mean", "sum", or "none" to keep each loss."""
 
 from __future__ import annotations
 
-import warnings
-
 from brazier._core.dtypes import promote_types
 from brazier._core.errors import ShapeError
-from brazier._core.shapes import broadcast_shapes
+from brazier._ops.elementwise import cast, widen
 from brazier._ops.indexing import take_along
 from brazier._ops.losses import CROSS_ENTROPY
 from brazier._ops.promotion import require_floating, require_index
@@ -14,6 +12,8 @@ from brazier._tensor import pointwise
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.indexing import check_range
 from brazier._tensor.tensor import Tensor
+from brazier.nn.functional._activations import logsigmoid
+from brazier.nn.functional._linear import linear
 
 
 def reduction_of(op: str, size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -25,7 +25,7 @@ def reduction_of(op: str, size_average: bool | None, reduce: bool | None, reduct
     return reduction
 
 
-def _reduced(losses: Tensor, reduction: str, weights: Tensor | None = None) -> Tensor:
+def reduced(losses: Tensor, reduction: str, weights: Tensor | None = None) -> Tensor:
     if reduction == "mean":
         return losses.mean() if weights is None else losses.sum() / weights.sum()
     return losses.sum() if reduction == "sum" else losses
@@ -64,7 +64,7 @@ def _negative_log_likelihood(
     if smoothing:
         losses = (1 - smoothing) * losses - smoothing * weighted.mean(1)
     shares = counts if weight is None else weight[classes.squeeze(1).long()] * counts
-    return _reduced(pointwise.where(counts, losses, 0), reduction, shares)
+    return reduced(pointwise.where(counts, losses, 0), reduction, shares)
 
 
 def nll_loss(
@@ -124,46 +124,116 @@ def cross_entropy(
         raise ValueError(f"{op}: ignore_index needs class indices as the target, not probabilities.")
     smoothed = target * (1 - label_smoothing) + label_smoothing / shape[1] if label_smoothing else target
     losses = -_by_class(logs * smoothed, weight).sum(1)
-    return _reduced(losses, reduction).to(promote_types(input.dtype, target.dtype))
+    return reduced(losses, reduction).to(promote_types(input.dtype, target.dtype))
 
 
-def _difference(op: str, input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: object = None,
+) -> Tensor:
+    """`cross_entropy` of a linear layer's result, for a weight of (classes, ..., features)."""
+    if options is not None:
+        raise NotImplementedError("linear_cross_entropy: there is no chunked form to configure. Pass `options=None`.")
+    bias = None if linear_bias is None else linear_bias.flatten()
+    logits = linear(input, linear_weight.flatten(0, -2), bias).unflatten(-1, linear_weight.shape[:-1])
+    ignored = -100 if ignore_index is None else ignore_index
+    return cross_entropy(logits, target, weight, None, ignored, None, reduction, label_smoothing)
+
+
+def _binary_parts(op: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     require_tensor(op, target)
-    if weight is not None and weight.shape != input.shape:
-        raise ShapeError(f"{op}: the weight is {tuple(weight.shape)}, but must be {tuple(input.shape)} like the input.")
+    require_floating(op, input)
     if input.shape != target.shape:
-        shape = broadcast_shapes(op, input.shape, target.shape)
-        warnings.warn(
-            f"{op}: the input {tuple(input.shape)} and the target {tuple(target.shape)} are broadcast to {shape}, "
-            "which is rarely meant. Give them one shape.",
-            stacklevel=3,
+        raise ShapeError(
+            f"{op}: the target is {tuple(target.shape)}, but must be {tuple(input.shape)} like the input. "
+            "Use `squeeze` or `view_as`."
         )
-    return input - target
+    return widen(input), cast(target, input.dtype.widened)
 
 
-def mse_loss(
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """For probabilities. No logarithm goes below -100, and an input outside 0 to 1 gives NaN."""
+    reduction = reduction_of("binary_cross_entropy", size_average, reduce, reduction)
+    x, y = _binary_parts("binary_cross_entropy", input, target)
+    losses = (y - 1) * (-x).detach().log1p().clamp_min(-100) - y * x.detach().log().clamp_min(-100)
+    if x.requires_grad:
+        losses = losses + _bounded_slope(x, y)
+    return cast(reduced(losses if weight is None else losses * weight, reduction), input.dtype)
+
+
+def _bounded_slope(x: Tensor, y: Tensor) -> Tensor:
+    """Zeros with the binary cross entropy's derivatives by `x`, or near 0 and 1 with a large finite slope."""
+    variance = (x * (1 - x)).detach()
+    is_inside = variance > 1e-12
+    inner = pointwise.where(is_inside, x, 0.5)
+    yes, no = inner.log(), (-inner).log1p()
+    smooth = (y - 1) * (no - no.detach()) - y * (yes - yes.detach())
+    return pointwise.where(is_inside, smooth, (x - x.detach()) * ((x.detach() - y) * 1e12))
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of `sigmoid(input)`, without its underflow. `pos_weight` scales the positive term."""
+    op = "binary_cross_entropy_with_logits"
+    reduction = reduction_of(op, size_average, reduce, reduction)
+    x, y = _binary_parts(op, input, target)
+    logs = logsigmoid(x)
+    losses = (1 - y) * x - (logs if pos_weight is None else logs * ((pos_weight - 1) * y + 1))
+    dtype = promote_types(input.dtype, target.dtype)
+    return cast(reduced(losses if weight is None else losses * weight, reduction), dtype)
+
+
+def multilabel_soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Each sample's mean over classes of the binary cross entropy of logits."""
+    reduction = reduction_of("multilabel_soft_margin_loss", size_average, reduce, reduction)
+    return reduced(binary_cross_entropy_with_logits(input, target, weight, reduction="none").mean(-1), reduction)
+
+
+def kl_div(
     input: Tensor,
     target: Tensor,
     size_average: bool | None = None,
     reduce: bool | None = None,
     reduction: str = "mean",
-    weight: Tensor | None = None,
+    log_target: bool = False,
 ) -> Tensor:
-    """The squared difference."""
-    reduction = reduction_of("mse_loss", size_average, reduce, reduction)
-    losses = _difference("mse_loss", input, target, weight).square()
-    return _reduced(losses if weight is None else losses * weight, reduction, weight)
-
-
-def l1_loss(
-    input: Tensor,
-    target: Tensor,
-    size_average: bool | None = None,
-    reduce: bool | None = None,
-    reduction: str = "mean",
-    weight: Tensor | None = None,
-) -> Tensor:
-    """The absolute difference."""
-    reduction = reduction_of("l1_loss", size_average, reduce, reduction)
-    losses = _difference("l1_loss", input, target, weight).abs()
-    return _reduced(losses if weight is None else losses * weight, reduction, weight)
+    """`target * (log(target) - input)`, for log-probabilities. "batchmean" divides the sum by the batch's size."""
+    by_batch = reduction == "batchmean" and size_average is None and reduce is None
+    reduction = reduction_of("kl_div", size_average, reduce, "sum" if reduction == "batchmean" else reduction)
+    require_tensor("kl_div", target)
+    require_floating("kl_div", input)
+    x, y = widen(input), widen(target)
+    losses = y.exp() * (y - x) if log_target else y * pointwise.where(y == 0, 1, y).log() - y * x
+    result = reduced(losses, reduction)
+    return cast(
+        result / input.shape[0] if by_batch and input.ndim else result, promote_types(input.dtype, target.dtype)
+    )
