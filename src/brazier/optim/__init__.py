@@ -1,7 +1,8 @@
-"""Optimizers. A step takes the gradients of a group of parameters, and records one op that updates them all."""
+"""Optimizers. SGD and Adam record one op for a whole group; the others are tensor ops, which fuse."""
 
+from brazier.optim import lr_scheduler
 from brazier.optim._adam import Adam, AdamW
 from brazier.optim._optimizer import Optimizer
 from brazier.optim._sgd import SGD
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
+__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "lr_scheduler"]
