@@ -7,7 +7,6 @@ grid. So one graph serves every run of a plan: a run copies the table and launch
 from __future__ import annotations
 
 import functools
-import itertools
 import struct
 import time
 from typing import Any, NamedTuple
@@ -30,7 +29,7 @@ from brazier._core.sizes import Varying
 from brazier._fusion.planner import Plan
 from brazier._kernels.gpu.hardware import Gpu
 from brazier._kernels.gpu.target import GpuTarget
-from brazier._kernels.launch import Buffer, Kernel, Launch
+from brazier._kernels.launch import Buffer, Kernel, Launch, TensorMap
 from brazier._ops.elementwise import COPY
 from brazier._ops.op import Array
 from brazier._ops.signature import Spec, signature_of
@@ -40,6 +39,7 @@ from brazier._runtime.pool import Block, Pool, size_class
 try:
     from brazier._runtime.cuda import compiler, exchange
     from brazier._runtime.cuda.context import Context, Handle, device_count
+    from brazier._runtime.cuda.tensor_maps import MAP_WORDS, encode
 except ImportError as error:
     raise DeviceError(f'cuda: the `cuda` extra is missing ({error}). Run `pip install "brazier-ml[cuda]"`.') from None
 
@@ -82,15 +82,26 @@ class _Code(NamedTuple):
 class _Executable:
     def __init__(self, plan: Plan, table: Table, codes: list[_Code], context: Context, pool: Pool) -> None:
         self.plan, self.table, self.codes, self.context = plan, table, codes, context
-        # On the device, each launch has its own words: its tasks, then its parameters.
-        self.tasks_at = table.flags_at + 1 + len(table.extents)
-        places = [[self.tasks_at + n, *table.places(launch)] for n, launch in enumerate(plan.launches)]
-        self.places = np.array([place for each in places for place in each], np.intp)
+        # On the device, each launch has its own words: its maps, last first, then its tasks, then its parameters.
+        tasks_at = table.flags_at + 1 + len(table.extents)
+        zero = tasks_at + len(plan.launches)
+        places: list[int] = []
+        starts = []
+        #: Each map's first word, and the table's places of its launch's parameters.
+        self.maps: list[tuple[int, TensorMap, list[int]]] = []
+        for number, launch in enumerate(plan.launches):
+            own = table.places(launch)
+            for each in reversed(launch.maps):
+                places += [zero] * (-len(places) % MAP_WORDS)
+                self.maps.append((len(places), each, own))
+                places += [own[each.buffer], *[zero] * (MAP_WORDS - 1)]
+            starts.append(len(places))
+            places += [tasks_at + number, *own]
+        self.places = np.array(places, np.intp)
         self.staged = np.zeros(len(self.places), np.int64)
         self.staged_at = _address(self.staged)
         self.words_at, self._words = pool.reserve(self.staged.nbytes)
-        starts = np.array(list(itertools.accumulate(map(len, places), initial=0)), np.int64)
-        self._pointers = self.words_at + 8 * starts
+        self._pointers = self.words_at + 8 * np.array(starts, np.int64)
         self._arguments = _address(self._pointers) + 8 * np.arange(len(starts))
         self.pack = struct.Struct(table.format).pack_into
         self.graph: Handle | None = None
@@ -115,7 +126,14 @@ class _Binding:
     def __init__(self, executable: _Executable, sizes: Sizes) -> None:
         self.executable = executable
         self.plan, self.table, self.sizes = executable.plan, executable.table, sizes
-        self.words = np.array([*[0] * (self.table.flags_at + 1), *sizes.extents, *sizes.tasks], np.int64)
+        self.words = np.array([*[0] * (self.table.flags_at + 1), *sizes.extents, *sizes.tasks, 0], np.int64)
+        #: What is added to the gathered words to make the maps.
+        self.addends = np.zeros(len(executable.places), np.int64) if executable.maps else None
+        executable.context.enter()
+        for first, each, own in executable.maps:
+            offset, *values = self.words[[own[n] for n in (each.offset, *each.sizes, *each.strides)]].tolist()
+            rest = encode(tuple(values[: len(each.sizes)]), tuple(values[len(each.sizes) :]), each.box)
+            self.addends[first : first + MAP_WORDS] = [2 * offset, *rest]  # type: ignore[index]
         self.arena = -1
         #: How many launches of the present run have been queued.
         self.position = 0
@@ -191,6 +209,8 @@ class CudaBackend(StreamBackend):
         executable = binding.executable
         executable.pack(binding.words.data, 0, *addresses, *numbers)
         binding.words.take(executable.places, out=executable.staged, mode="clip")
+        if binding.addends is not None:
+            executable.staged += binding.addends
         self.context.send(executable.words_at, executable.staged_at, executable.staged.nbytes)
         binding.position = 0
         executable.runs += 1

@@ -18,7 +18,7 @@ from brazier._core import dtypes
 from brazier._core.dtypes import DType, Number
 from brazier._core.errors import KernelError
 from brazier._core.sizes import round_up
-from brazier._lang.ir import Block, Function, Instruction
+from brazier._lang.ir import Block, Function, Instruction, walk
 
 SYMBOL = "kernel"
 #: An expression for each lane.
@@ -42,6 +42,11 @@ _LANEWISE = {
     "select": "{0} ? {1} : {2}",
     "get": "{0}",
 }
+#: The instructions that are one call of a function in a header.
+_CALLS = {"barrier": "__syncthreads", "warp_barrier": "__syncwarp"}
+_CALLS |= {name: name for name in ("copy_async", "commit_copies", "open_gate", "await_phase", "publish_shared")}
+_CALLS |= {name: name for name in ("arrive", "arrive_expecting", "arrive_after_copies")}
+_ARGUMENTS = ("param", "tensor_map")
 _RETURN = "goto task_done;"
 _SPECIALS = {"task": "task", "thread": "threadIdx.x"}
 
@@ -52,20 +57,19 @@ class Source(NamedTuple):
 
 
 @functools.cache
-def _preamble() -> str:
-    return (resources.files(__package__) / "cuda.cuh").read_text()
+def _header(name: str) -> str:
+    return (resources.files(__package__) / f"{name}.cuh").read_text()
 
 
 def print_cuda(function: Function, *, any_grid: bool) -> Source:
     """With `any_grid`, blocks share out the tasks, however many there are of each. Otherwise each block is one task."""
     printer = _Printer()
-    printer.block([instruction for instruction in function.body if instruction.op == "param"])
+    printer.block([instruction for instruction in function.body if instruction.op in _ARGUMENTS])
     printer.lines.append("await_earlier_kernels();")
     arguments, printer.lines = printer.lines, []
-    printer.block([instruction for instruction in function.body if instruction.op != "param"])
-    head = (
-        f'extern "C" __global__ void __launch_bounds__({function.threads}) {SYMBOL}(const i64* __restrict__ words) {{'
-    )
+    printer.block([instruction for instruction in function.body if instruction.op not in _ARGUMENTS])
+    bounds = f"{function.threads}, {function.resident}" if function.resident else function.threads
+    head = f'extern "C" __global__ void __launch_bounds__({bounds}) {SYMBOL}(const i64* __restrict__ words) {{'
     start = (
         "for (u32 task = blockIdx.x; task < words[0]; task += gridDim.x) {" if any_grid else "{ u32 task = blockIdx.x;"
     )
@@ -73,8 +77,9 @@ def print_cuda(function: Function, *, any_grid: bool) -> Source:
         printer.lines = ["{", *printer.lines, "} task_done:;"]
     end = "__syncthreads(); }" if any_grid and printer.shared_bytes else "}"
     lines = [
-        _preamble(),
-        "extern __shared__ __align__(128) u8 shared[];",
+        _header("cuda"),
+        _header("hopper") if any(instruction.op == "open_gate" for instruction in walk(function.body)) else "",
+        "extern __shared__ __align__(1024) u8 shared[];",
         head,
         *arguments,
         start,
@@ -111,6 +116,8 @@ class _Printer:
             args = [self.registers[arg.number] for arg in instruction.args]
             if op in _LANEWISE:
                 lanes = self.lanewise(instruction, _LANEWISE[op], *args)
+            elif op in _CALLS:
+                self.lines.append(f"{_CALLS[op]}({', '.join(arg[0] for arg in args)});")
             elif printer := getattr(self, f"print_{op}", None):
                 lanes = printer(instruction, *args)
             else:
@@ -249,17 +256,8 @@ class _Printer:
 
     # Blocks and warps
 
-    def print_barrier(self, _: Instruction) -> None:
-        self.lines.append("__syncthreads();")
-
     def print_exchange(self, i: Instruction, x: Lanes) -> Lanes:
         return self.lanewise(i, f"__shfl_xor_sync(~0u, +{{}}, {i.attr})", x)
-
-    def print_copy_async(self, _: Instruction, target: Lanes, source: Lanes, wanted: Lanes) -> None:
-        self.lines.append(f"copy_async({target[0]}, {source[0]}, {wanted[0]});")
-
-    def print_commit_copies(self, _: Instruction) -> None:
-        self.lines.append("commit_copies();")
 
     def print_await_copies(self, i: Instruction) -> None:
         self.lines.append(f"await_copies<{i.attr}>();")
@@ -278,6 +276,56 @@ class _Printer:
         self.lines.append(
             f'asm("mma.sync.aligned.m16n8k16.row.col.f32.{half}.{half}.f32 {registers};" : {outputs} : {inputs});'
         )
+        return results
+
+    def print_uniform(self, i: Instruction, x: Lanes) -> Lanes:
+        return self.lanewise(i, "__shfl_sync(~0u, {}, 0)", x)
+
+    # Warpgroups
+
+    def print_tensor_map(self, i: Instruction) -> Lanes:
+        return self.pointer(i, f"tensor_map(words, {i.attr})")
+
+    def print_copy_box(self, _: Instruction, target: Lanes, source: Lanes, gate: Lanes, *corner: Lanes) -> None:
+        places = ", ".join(f"%{n}" for n in range(3, 3 + len(corner)))
+        name = f"cp.async.bulk.tensor.{len(corner)}d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        inputs = f'"r"(shared_address({target[0]})), "l"({source[0]}), "r"(shared_address({gate[0]}))'
+        inputs += "".join(f', "r"({x[0]})' for x in corner)
+        self.lines.append(f'asm volatile("{name} [%0], [%1, {{{places}}}], [%2];" :: {inputs} : "memory");')
+
+    def print_limit_registers(self, i: Instruction) -> None:
+        count, grows = i.attr
+        self.lines.append(f'asm volatile("setmaxnreg.{"inc" if grows else "dec"}.sync.aligned.u32 {count};");')
+
+    def print_describe_tile(self, i: Instruction, start: Lanes) -> Lanes:
+        return [self.define("u64", f"describe_tile({start[0]}, {i.attr})")]
+
+    def print_multiply_tiles(self, i: Instruction, totals: Lanes, adds: Lanes, *operands: Lanes) -> Lanes:
+        (dtype, flips_left, flips_right), count = i.attr, len(totals)
+        half, results = "bf16" if dtype is dtypes.bfloat16 else "f16", [self.define("float", x) for x in totals]
+        name = f"wgmma.mma_async.sync.aligned.m64n{2 * count}k16.f32.{half}.{half}"
+        registers = ", ".join(f"%{n}" for n in range(count))
+        inputs, lines = [f'"r"((u32){adds[0]})'], [f"{{ .reg .pred adds; setp.ne.u32 adds, %{count}, 0;"]
+        lines.append("wgmma.fence.sync.aligned;")
+        for left, (right,) in zip(operands[::2], operands[1::2], strict=True):
+            *a, b = (f"%{count + len(inputs) + n}" for n in range(len(left) + 1))
+            inputs += [*[f'"{"l" if len(left) == 1 else "r"}"({x})' for x in left], f'"l"({right})']
+            first, flips = (a[0], f"{flips_left:d}, ") if len(a) == 1 else (f"{{{', '.join(a)}}}", "")
+            keeps = "adds" if len(lines) == 2 else "1"
+            lines.append(f"{name} {{{registers}}}, {first}, {b}, {keeps}, 1, 1, {flips}{flips_right:d};")
+        outputs = ", ".join(f'"+f"({x})' for x in results)
+        text = " ".join([*lines, "wgmma.commit_group.sync.aligned; }"])
+        self.lines.append(f'asm volatile("{text}" : {outputs} : {", ".join(inputs)} : "memory");')
+        return results
+
+    def print_await_products(self, i: Instruction) -> None:
+        self.lines.append(f'asm volatile("wgmma.wait_group.sync.aligned {i.attr};" ::: "memory");')
+
+    def print_settle(self, _: Instruction, x: Lanes) -> Lanes:
+        """An empty statement that claims to write the registers, so that no use of them moves above the wait."""
+        results = [self.define("float", lane) for lane in x]
+        outputs = ", ".join(f'"+f"({lane})' for lane in results)
+        self.lines.append(f'asm volatile("" : {outputs} :: "memory");')
         return results
 
     # Variables and control flow

@@ -55,6 +55,21 @@ def address(offset: Extent) -> Any:
     return 0 if offset == 0 else Runtime(offset)
 
 
+class TensorMap(NamedTuple):
+    """A tensor as a GPU's copy engine reads it, in boxes. Inside a kernel it is a pointer."""
+
+    buffer: Any
+    offset: Any
+    #: The adjacent axis comes first, and has no stride.
+    sizes: Shape
+    strides: Shape
+    box: tuple[int, ...]
+
+
+class _Map(NamedTuple):
+    number: int
+
+
 class _Parameter(NamedTuple):
     position: int
     #: None for a size.
@@ -75,6 +90,8 @@ class Kernel(NamedTuple):
             if type(x) is _Parameter:
                 read = lang.pointer_parameter if x.is_pointer else lang.parameter
                 return read(x.position, x.dtype or dialect.index)
+            if type(x) is _Map:
+                return lang.tensor_map(x.number)
             return tuple.__new__(type(x), map(bound, x)) if isinstance(x, tuple) else x
 
         with lang.building(self.source.__name__, dialect) as function:
@@ -94,14 +111,25 @@ class Launch(NamedTuple):
     #: Other launches that give the same bits, for autotune to try, and a name for the problem that they solve.
     rivals: tuple[Launch, ...] = ()
     problem: str = ""
+    #: Their buffers, offsets, sizes and strides are given as positions among the parameters.
+    maps: tuple[TensorMap, ...] = ()
 
 
 def launch(source: Callable[..., None], *arguments: Any, tasks: Extent, work: int, threads: int = 1) -> Launch:
     """The launch of `source(*arguments)`."""
     parameters: dict[Any, _Parameter] = {}
 
+    maps: list[TensorMap] = []
+
+    def position(x: Any) -> int:
+        return lifted(Runtime(x) if type(x) is int else x).position
+
     def lifted(x: Any) -> Any:
         kind = type(x)
+        if kind is TensorMap:
+            sizes, strides = (tuple(map(position, each)) for each in (x.sizes, x.strides))
+            maps.append(TensorMap(position(x.buffer), position(x.offset), sizes, strides, x.box))
+            return _Map(len(maps) - 1)
         if kind in (Buffer, Scalar, Varying, Runtime):
             if x not in parameters:
                 parameters[x] = _Parameter(len(parameters), getattr(x, "dtype", None), kind is Buffer)
@@ -109,4 +137,6 @@ def launch(source: Callable[..., None], *arguments: Any, tasks: Extent, work: in
         return tuple.__new__(kind, map(lifted, x)) if isinstance(x, tuple) else x
 
     kernel = Kernel(source, lifted(arguments), threads)
-    return Launch(kernel, tuple(x.value if type(x) is Runtime else x for x in parameters), tasks, work)
+    return Launch(
+        kernel, tuple(x.value if type(x) is Runtime else x for x in parameters), tasks, work, maps=tuple(maps)
+    )

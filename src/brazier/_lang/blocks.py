@@ -44,3 +44,18 @@ def load_matrices(row: Pointer, *, transposed: bool) -> Value:
 def multiply_matrices(a: Value, b: Sequence[Value], totals: Value, dtype: dtypes.DType) -> Value:
     """A warp's `a @ b + totals`, for 16x16 by 16x8 elements of a half `dtype`, summed in float32."""
     return active().fresh(Value, "multiply_matrices", totals.type, a, *b, totals, attr=dtype)
+
+
+def warp_barrier() -> None:
+    """`barrier`, for the threads of one warp."""
+    active().effect("warp_barrier")
+
+
+def uniform(x: Value) -> Value:
+    """`x`, which is equal in all threads of a warp. Knowing that, the compiler keeps it out of their registers."""
+    return active().fresh(Value, "uniform", x.type, x)
+
+
+def share_processor(blocks: int) -> None:
+    """Limits the registers, so that this many blocks fit on one processor."""
+    active().function.resident = blocks

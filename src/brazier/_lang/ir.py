@@ -12,7 +12,7 @@
 | `load` | pointer, index, [mask] | |
 | `store`, `atomic` | pointer, index, value, [mask] | |
 | `reinterpret` | pointer | |
-| `barrier`, `exchange`, `copy_async`, `multiply_matrices`, ... | see `blocks` | |
+| `barrier`, `exchange`, `copy_async`, `multiply_matrices`, ... | see `blocks` and `warpgroups` | |
 | `variable`, `get`, `set` | none; variable; variable, value | |
 | `if`, `loop`, `break`, `return` | condition; none | |
 
@@ -76,6 +76,8 @@ class Function:
     body: Block = field(default_factory=list)
     #: Threads in a block, on targets that have blocks.
     threads: int = 1
+    #: The blocks that should fit on one processor, or 0 to let the compiler choose.
+    resident: int = 0
 
     def __str__(self) -> str:
         return "\n".join([f"kernel {self.name} threads={self.threads}", *_lines(self.body, "  ")])

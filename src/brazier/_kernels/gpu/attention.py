@@ -2,23 +2,27 @@
 
 A block keeps some lines of one side in shared memory, and streams the other side past them. Scores stay in the
 registers of the warp that made them. The backward pass is two such kernels, one that owns queries and one that owns
-keys, so it needs no atomics and repeats exactly.
+keys, so it needs no atomics and repeats exactly. The normalisers that pass between them are logarithms to base 2.
 """
 
 import math
 import operator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from brazier import _lang as lang
 from brazier._core import dtypes
 from brazier._core.shapes import Shape
 from brazier._core.sizes import round_up
 from brazier._kernels.gpu import tiles
+from brazier._kernels.gpu.panels import PANEL, Panels
 from brazier._kernels.gpu.tiles import Matrix, Staging
 from brazier._kernels.launch import Strided
+from brazier._kernels.program import is_multiple
 from brazier._lang import WARP, Expr, Pointer, Value, unroll
 
 _INFINITY = float("inf")
+_LOG2_E = 1 / math.log(2)
+_LOWEST = dtypes.finfo(dtypes.float32).min
 Fragments = list[list[Value]]
 
 
@@ -31,7 +35,10 @@ class Problem(NamedTuple):
     owned: int
     streamed: int
     warps: int
-    uses_tensor_cores: bool
+    #: How it multiplies.
+    units: Literal["arithmetic", "warps", "warpgroups"]
+    #: The blocks that should share a processor, or 0.
+    resident: int = 0
 
 
 class Operand(NamedTuple):
@@ -40,6 +47,8 @@ class Operand(NamedTuple):
     place: Strided
     depth: int
     is_aligned: bool
+    #: For warpgroups.
+    mapped: Any = None
 
 
 class _Tile:
@@ -54,6 +63,7 @@ class _Tile:
         self.staging = Staging(
             lines, round_up(operand.depth, 16), False, 16 // buffer.dtype.itemsize, operand.is_aligned
         )
+        self.depth = self.staging.depth
         self.shared = lang.allocate(buffer.dtype, self.staging.size * (1 + is_streamed))
         self.threads = WARP * problem.warps
 
@@ -62,6 +72,25 @@ class _Tile:
 
     def part(self, stage: Expr = 0, line: Expr = 0) -> tiles.Part:
         return self.shared + stage * self.staging.size, self.staging, line
+
+
+class _MappedTile:
+    """The same, as panels that the copy engine fills."""
+
+    def __init__(
+        self, problem: Problem, operand: Operand, batch: list[Expr], count: Expr, *, is_streamed: bool
+    ) -> None:
+        self.source, self.batch, self.depth = operand.mapped, batch, round_up(operand.depth, 16)
+        self.shape = (problem.streamed if is_streamed else problem.owned, round_up(operand.depth, PANEL))
+        self.shared = lang.allocate(operand.place.buffer.dtype, math.prod(self.shape) * (1 + is_streamed))
+
+    def panels(self, stage: Expr = 0) -> Panels:
+        return Panels(self.shared + stage * math.prod(self.shape), *self.shape)
+
+
+def _tiles(problem: Problem, operands: Any, batch: list[Expr], count: Expr, *, is_streamed: bool) -> list[Any]:
+    kind = _MappedTile if problem.units == "warpgroups" else _Tile
+    return [kind(problem, x, batch, count, is_streamed=is_streamed) for x in operands]
 
 
 def _warp_line(problem: Problem) -> Value:
@@ -89,29 +118,65 @@ def _along_rows(x: Value, combine: Any) -> Value:
     return lang.shuffle(pair, pair, (0, 0, 1, 1))
 
 
-def _exp(x: Value) -> Value:
-    return lang.intrinsic("fast_exp2", x * (1 / math.log(2)))
+def _exp2(x: Value) -> Value:
+    return lang.intrinsic("fast_exp2", x)
 
 
-def _dots(problem: Problem, own: _Tile, other: _Tile, stage: Expr) -> Fragments:
-    multiply = tiles.on_tensor_cores if problem.uses_tensor_cores else tiles.by_arithmetic
-    return multiply(_zeros(problem, problem.streamed), own.part(0, _warp_line(problem)), other.part(stage))
+def _fragments(total: Value) -> Fragments:
+    return [[lang.shuffle(total, total, range(first, first + 4)) for first in range(0, total.lanes, 4)]]
 
 
-def _weighted(problem: Problem, totals: Fragments, weights: Fragments, other: _Tile, stage: Expr) -> Fragments:
-    """`totals + weights @ other`."""
+def _dots(problem: Problem, owned: list[Any], others: list[Any], stage: Expr) -> list[Fragments]:
+    """For each pair of tiles, the products of their lines."""
+    if problem.units != "warpgroups":
+        multiply = tiles.on_tensor_cores if problem.units == "warps" else tiles.by_arithmetic
+        return [
+            multiply(_zeros(problem, problem.streamed), own.part(0, _warp_line(problem)), other.part(stage))
+            for own, other in zip(owned, others, strict=False)
+        ]
+    line, zeros = (
+        lang.uniform(lang.special("thread") >> 7) * 64,
+        lang.constant(0, dtypes.float32, problem.streamed // 2),
+    )
+    started = []
+    for own, other in zip(owned, others, strict=False):
+        lefts = own.panels().slabs(line, lines_are_rows=True, depth=own.depth)
+        rights = other.panels(stage).slabs(lines_are_rows=True, depth=own.depth)
+        started.append(lang.multiply_tiles(zeros, lefts, rights, adds=False))
+    return list(map(_fragments, lang.await_products(0, started)))
+
+
+def _as_left(weights: list[Value], n: int, dtype: Any) -> Value:
+    """Two fragments of a result are laid out as one left operand is."""
+    return lang.shuffle(weights[n], weights[n + 1], range(8)).to(dtype).bitcast(dtypes.uint32)
+
+
+def _weighted(problem: Problem, totals: Any, weights: Any, others: list[Any], stage: Expr) -> list[Fragments]:
+    """Each `total + weights @ other`."""
+    triples = list(zip(totals, weights, others, strict=False))
+    if problem.units != "warpgroups":
+        return [_weighted_by_warps(problem, *triple, stage) for triple in triples]
+    # No register of a product under way may be written, so all operands are made first.
+    lefts = [[_as_left(line, n, x.shared.dtype) for n in range(0, len(line), 2)] for _, (line,), x in triples]
+    sums = [lang.pack([x[lane] for x in line for lane in range(4)]) for (line,) in totals]
+    started = [
+        lang.multiply_tiles(total, left, other.panels(stage).slabs(lines_are_rows=False))
+        for total, left, other in zip(sums, lefts, others, strict=False)
+    ]
+    return list(map(_fragments, lang.await_products(0, started)))
+
+
+def _weighted_by_warps(problem: Problem, totals: Fragments, weights: Fragments, other: _Tile, stage: Expr) -> Fragments:
     shared, staging, _ = other.part(stage)
     flipped = staging._replace(lines=staging.depth, depth=staging.lines, along_lines=True)
-    if not problem.uses_tensor_cores:
+    if problem.units == "arithmetic":
         kept = Staging(problem.owned, problem.streamed, False, 4, True)
         spilled = lang.allocate(dtypes.float32, kept.size)
         tiles.spill(spilled, kept.pitch, weights, _warp_line(problem), 0)
         lang.barrier()
         return tiles.by_arithmetic(totals, (spilled, kept, _warp_line(problem)), (shared, flipped, 0))
-    for n in range(0, len(weights[0]), 2):  # Two fragments of a result are laid out as one left operand is.
-        lefts = [
-            lang.shuffle(line[n], line[n + 1], range(8)).to(shared.dtype).bitcast(dtypes.uint32) for line in weights
-        ]
+    for n in range(0, len(weights[0]), 2):
+        lefts = [_as_left(line, n, shared.dtype) for line in weights]
         rights = [x for d in range(0, staging.depth, 16) for x in tiles.right_fragments(shared, flipped, d, 8 * n)]
         totals = [
             [
@@ -131,7 +196,7 @@ def _line_of(x: Strided, batch: list[Expr]) -> Pointer:
 def _scores(
     problem: Problem, dots: Any, scale: Value, mask: Any, batch: list[Expr], first: Expr, other: Expr, owns_keys: bool
 ) -> Any:
-    """Scaled and biased, and minus infinity for a key that is hidden or past the end."""
+    """Scaled, biased and in base 2, and minus infinity for a key that is hidden or past the end."""
 
     def each(change: Any, fragments: Any) -> Any:
         pairs = [
@@ -144,12 +209,14 @@ def _scores(
 
     def biased(x: Value, query: Value, key: Value) -> Value:
         inside = (query < problem.queries) & (key < problem.keys)
-        return x + _line_of(mask, batch).load(query * mask.strides[-2] + key * mask.strides[-1], mask=inside)
+        bias = _line_of(mask, batch).load(query * mask.strides[-2] + key * mask.strides[-1], mask=inside)
+        # The lowest float is a common mask, and must not overflow into one that hides.
+        return lang.where(bias == -_INFINITY, bias, lang.maximum(_LOWEST, lang.fma(bias, _LOG2_E, x)))
 
     def hidden(x: Value, query: Value, key: Value) -> Value:
         return lang.where((key >= problem.keys) | ((key > query) & problem.causal), -_INFINITY, x)
 
-    scores = [[x * scale for x in line] for line in dots]
+    scores = [[x * (scale * _LOG2_E) for x in line] for line in dots]
     if mask is not None:
         scores = each(biased, scores)
     first_query, keys_end = (other, first + problem.owned) if owns_keys else (first, other + problem.streamed)
@@ -179,22 +246,50 @@ def _begin(problem: Problem, count: Expr, *, last_first: bool) -> tuple[list[Exp
 
 
 @lang.function
-def _advance(problem: Problem, streams: tuple[_Tile, _Tile], start: Expr, position: Expr, stop: Expr) -> Expr:
+def _request(gates: Any, stage: Expr, wanted: list[tuple[Any, Expr]]) -> None:
+    """Starts to fetch some tiles, each from a given line."""
+    if gates is None:
+        for tile, line in wanted:
+            tile.fetch(line, stage)
+    elif lang.special("thread") == 0:
+        lang.arrive(gates + stage, sum([2 * math.prod(tile.shape) for tile, _ in wanted]))
+        for tile, line in wanted:
+            tile.source.fetch(tile.panels(stage), gates + stage, tile.batch, line, 0)
+
+
+@lang.function
+def _prime(problem: Problem, owned: list[Any], first: Expr, streams: list[Any], start: Expr, stop: Expr) -> Any:
+    """Asks for the first tiles. Returns the gate of each stage, if the copy engine fills them."""
+    lang.share_processor(problem.resident)
+    gates = lang.allocate(dtypes.uint64, 2) if problem.units == "warpgroups" else None
+    if gates is not None and lang.special("thread") == 0:
+        for stage in (0, 1):
+            lang.open_gate(gates + stage, 1)
+    if start < stop:
+        _request(gates, 0, [*[(tile, first) for tile in owned], *[(tile, start) for tile in streams]])
+    if gates is None:
+        lang.commit_copies()
+    return gates
+
+
+@lang.function
+def _advance(problem: Problem, gates: Any, streams: list[Any], start: Expr, position: Expr, stop: Expr) -> Expr:
     """Waits for the tiles at `position` and asks for the next. Returns the stage that they are in."""
-    stage = lang.split(position - start, problem.streamed)[0] & 1
-    lang.await_copies(0)
+    turn = lang.split(position - start, problem.streamed)[0]
+    if gates is None:
+        lang.await_copies(0)
     lang.barrier()
     if position + problem.streamed < stop:
-        for tile in streams:
-            tile.fetch(position + problem.streamed, 1 - stage)
-    lang.commit_copies()
-    return stage
+        _request(gates, 1 - (turn & 1), [(tile, position + problem.streamed) for tile in streams])
+    if gates is None:
+        lang.commit_copies()
+    else:
+        lang.await_phase(gates + (turn & 1), turn >> 1 & 1)
+    return turn & 1
 
 
-def _prime(owned: tuple[_Tile, ...], first: Expr, streams: tuple[_Tile, _Tile], start: Expr) -> None:
-    for tile in (*owned, *streams):
-        tile.fetch(first if tile in owned else start)
-    lang.commit_copies()
+def _width(problem: Problem, tile: Any) -> int:
+    return round_up(tile.depth, PANEL) if problem.units == "warpgroups" else tile.depth
 
 
 @lang.kernel
@@ -202,33 +297,35 @@ def attention(
     problem: Problem, operands: tuple[Operand, ...], scale: Expr, mask: Any, out: Operand, logs: Strided
 ) -> None:
     (batch, first), scale = _begin(problem, problem.queries, last_first=True), lang.convert(scale, dtypes.float32)
-    q = _Tile(problem, operands[0], batch, problem.queries, is_streamed=False)
-    k, v = [_Tile(problem, x, batch, problem.keys, is_streamed=True) for x in operands[1:]]
-    _prime((q,), first, (k, v), 0)
-    mixed = _zeros(problem, v.staging.depth)
+    owned = _tiles(problem, operands[:1], batch, problem.queries, is_streamed=False)
+    streams = _tiles(problem, operands[1:], batch, problem.keys, is_streamed=True)
+    stop = min(problem.keys, first + problem.owned) if problem.causal else problem.keys
+    gates = _prime(problem, owned, first, streams, 0, stop)
+    mixed = _zeros(problem, _width(problem, streams[1]))
     peaks = [lang.constant(-_INFINITY, dtypes.float32, 4) for _ in mixed]
     sums = [lang.constant(0, dtypes.float32, 4) for _ in mixed]
-    stop = min(problem.keys, first + problem.owned) if problem.causal else problem.keys
     for key in range(0, stop, problem.streamed):
-        stage = _advance(problem, (k, v), 0, key, stop)
-        weights = _scores(problem, _dots(problem, q, k, stage), scale, mask, batch, first, key, False)
+        stage = _advance(problem, gates, streams, 0, key, stop)
+        weights = _scores(problem, _dots(problem, owned, streams, stage)[0], scale, mask, batch, first, key, False)
         for m in unroll(len(mixed)):
             peak = peaks[m]
             for x in weights[m]:
                 peak = lang.intrinsic("fmax", peak, x)
-            peak = _along_rows(peak, lang.maximum)
+            peak = _along_rows(peak, lambda a, b: lang.intrinsic("fmax", a, b))
             shift = lang.where(peak == -_INFINITY, 0.0, peak)
-            fade = _exp(peaks[m] - shift)
-            weights[m] = [_exp(x - shift) for x in weights[m]]
+            fade = _exp2(peaks[m] - shift)
+            weights[m] = [_exp2(x - shift) for x in weights[m]]
             peaks[m], sums[m] = peak, sum(weights[m], sums[m] * fade)
             mixed[m] = [x * fade for x in mixed[m]]
-        mixed = _weighted(problem, mixed, weights, v, stage)
+        mixed = _weighted(problem, [mixed], [weights], streams[1:], stage)[0]
     for m in unroll(len(mixed)):
         total, rows = _along_rows(sums[m], operator.add), _rows(problem, first, m)
         factor = lang.where(total == 0.0, 0.0, 1.0 / total)
         mixed[m] = [x * factor for x in mixed[m]]
         is_mine = (rows < problem.queries) & (_columns(0, 0) == 0)
-        _line_of(logs, batch).store(rows, lang.where(total == 0.0, _INFINITY, peaks[m] + lang.log(total)), is_mine)
+        _line_of(logs, batch).store(
+            rows, lang.where(total == 0.0, _INFINITY, peaks[m] + lang.log(total) * _LOG2_E), is_mine
+        )
     _give(problem, out, batch, first, problem.queries, mixed)
 
 
@@ -246,36 +343,37 @@ def attention_backward(
     count, others = (problem.keys, problem.queries) if owns_keys else (problem.queries, problem.keys)
     mine, theirs = (operands[2:], operands[:2]) if owns_keys else (operands[:2], operands[2:])
     batch, first = _begin(problem, count, last_first=not owns_keys)
-    owned = tuple([_Tile(problem, x, batch, count, is_streamed=False) for x in mine])
-    streams = tuple([_Tile(problem, x, batch, others, is_streamed=True) for x in theirs])
+    owned = _tiles(problem, mine, batch, count, is_streamed=False)
+    streams = _tiles(problem, theirs, batch, others, is_streamed=True)
     start = first if problem.causal and owns_keys else 0
     stop = min(others, first + problem.owned) if problem.causal and not owns_keys else others
-    _prime(owned, first, streams, start)  # type: ignore[arg-type]
+    gates = _prime(problem, owned, first, streams, start, stop)
 
     def of_queries(x: Strided, queries: Value) -> Value:
-        return _line_of(x, batch).load(min(queries, problem.queries - 1) * x.strides[-1])
+        is_inside = is_multiple(problem.queries, max(problem.owned, problem.streamed))
+        return _line_of(x, batch).load((queries if is_inside else min(queries, problem.queries - 1)) * x.strides[-1])
 
-    totals = [_zeros(problem, tile.staging.depth) for tile in streams[: len(results)]]
+    totals = [_zeros(problem, _width(problem, tile)) for tile in streams[: len(results)]]
     by_row = [
         [of_queries(x, _rows(problem, first, m)) for x in statistics]
         for m in unroll(0 if owns_keys else len(totals[0]))
     ]
     for other in range(start, stop, problem.streamed):
-        stage = _advance(problem, streams, start, other, stop)  # type: ignore[arg-type]
-        weights = _scores(
-            problem, _dots(problem, owned[0], streams[0], stage), scale, mask, batch, first, other, owns_keys
-        )
-        by_scores = _dots(problem, owned[1], streams[1], stage)
+        # These loads come first, so that the products hide their latency.
+        columns = [_columns(other, n) for n in unroll(problem.streamed // 8 if owns_keys else 0)]
+        by_column = [[of_queries(x, each) for x in statistics] for each in columns]
+        stage = _advance(problem, gates, streams, start, other, stop)
+        dots, by_scores = _dots(problem, owned, streams, stage)
+        weights = _scores(problem, dots, scale, mask, batch, first, other, owns_keys)
         for n in unroll(len(weights[0])):
-            by_column = [of_queries(x, _columns(other, n)) for x in statistics] if owns_keys else None
             for m in unroll(len(weights)):
-                log, expected = by_column or by_row[m]
-                if owns_keys:  # A query past the end has zeros for its gradient, but must not have an infinite weight.
+                log, expected = by_column[n] if owns_keys else by_row[m]
+                # A query past the end has zeros for its gradient, but must not have an infinite weight.
+                if owns_keys and not is_multiple(problem.queries, problem.streamed):
                     log = lang.where(_columns(other, n) < problem.queries, log, _INFINITY)
-                weights[m][n] = _exp(weights[m][n] - log)
+                weights[m][n] = _exp2(weights[m][n] - log)
                 by_scores[m][n] = weights[m][n] * (by_scores[m][n] - expected)
-        totals = [_weighted(problem, *each, stage) for each in zip(totals, (by_scores, weights), streams, strict=False)]
-    lang.await_copies(0)
+        totals = _weighted(problem, totals, (by_scores, weights), streams, stage)
     totals[0] = [[x * scale for x in line] for line in totals[0]]
     for out, total in zip(results, totals, strict=True):
         _give(problem, out, batch, first, count, total)

@@ -34,7 +34,7 @@ class Tiling(NamedTuple):
         return WARP * self.warp_rows * self.warp_columns
 
 
-def _tile_of(task: Expr, down: Expr, across: Expr) -> tuple[Expr, Expr, Expr]:
+def tile_of(task: Expr, down: Expr, across: Expr) -> tuple[Expr, Expr, Expr]:
     item, tile = split(task, down * across)
     patch, within = split(tile, _PATCH * across)
     column, row = split(within, lang.minimum(_PATCH, down - patch * _PATCH))
@@ -45,7 +45,7 @@ def _tile_of(task: Expr, down: Expr, across: Expr) -> tuple[Expr, Expr, Expr]:
 def contraction(product: Product, epilogue: Program, tiling: Tiling) -> None:
     height, width, depth, stages = tiling.a.lines, tiling.b.lines, tiling.a.depth, tiling.stages
     rows, thread, element = numel(product.rows), lang.special("thread"), product.a.buffer.dtype
-    item, down, across = _tile_of(lang.special("task"), lang.pieces(rows, height), lang.pieces(product.columns, width))
+    item, down, across = tile_of(lang.special("task"), lang.pieces(rows, height), lang.pieces(product.columns, width))
     batch, first_row, first_column = unravel(item, product.batch), down * height, across * width
     (a_batch, a_rows, a_inner), (b_batch, b_column, b_inner) = product.a_strides(), product.b_strides()
     a = Matrix(product.a.buffer + product.a.offset + dot(batch, a_batch), product.rows, a_rows, product.inner, a_inner)

@@ -19,6 +19,9 @@ class Gpu(NamedTuple):
     def has_tensor_cores(self, dtype: DType) -> bool:
         return dtype.is_half and self.capability >= 80
 
+    def has_warpgroups(self, dtype: DType) -> bool:
+        return dtype.is_half and self.capability == 90
+
 
 def all_multiples(sizes: Sequence[Any], divisor: int) -> bool:
     return all(exact_quotient(n.value if isinstance(n, Runtime) else n, divisor) is not None for n in sizes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -11,11 +12,20 @@ from brazier._core.shapes import Order, numel
 from brazier._core.sizes import ceil_div, current
 from brazier._kernels.gpu.attention import Operand, Problem, attention, attention_backward
 from brazier._kernels.gpu.hardware import Gpu, all_multiples
+from brazier._kernels.gpu.panels import Mapped, source_of
 from brazier._kernels.launch import Launch, Strided, launch
 from brazier._kernels.target import Results, Routine
 from brazier._lang import WARP
 
-_WARPS = 4
+#: By what a block owns, and whether heads are wider than 64.
+WARPGROUP_BLOCKS = {
+    ("forward", False): (64, 64, 4, 3),
+    ("forward", True): (128, 64, 8, 2),
+    ("queries", False): (64, 64, 4, 3),
+    ("queries", True): (64, 64, 4, 2),
+    ("keys", False): (64, 64, 4, 2),
+    ("keys", True): (64, 64, 4, 2),
+}
 
 
 def _depth_last(x: Any) -> Order:
@@ -28,6 +38,12 @@ def _operand(place: Strided, depth: Any) -> Operand:
     return Operand(
         place, operator.index(depth), place.strides[-1] == 1 and all_multiples(facts, 16 // place.buffer.dtype.itemsize)
     )
+
+
+def _with_map(x: Operand, node: Any, box_rows: int) -> Operand:
+    rows, columns = (((node.shape[dim],), (x.place.strides[dim],)) for dim in (-2, -1))
+    source = source_of(x.place, node.shape[:-2], rows, columns, box_rows)
+    return x._replace(mapped=source if isinstance(source, Mapped) else None)
 
 
 class Attention(Routine):
@@ -45,17 +61,36 @@ class Attention(Routine):
             and max(query.shape[-1], value.shape[-1]) <= widest
         )
 
-    def _problem(self, query: Any, value: Any, causal: bool, owned: int, streamed: int) -> Problem:
-        uses_tensor_cores = self._gpu.has_tensor_cores(query.dtype)
-        owned, streamed = (owned, streamed) if uses_tensor_cores else (64, 32)
-        return Problem(
-            query.shape[:-2], query.shape[-2], value.shape[-2], causal, owned, streamed, _WARPS, uses_tensor_cores
-        )
+    def _launch(self, kernel: Any, role: str, nodes: Sequence[Any], places: Sequence[Any], causal: bool) -> Any:
+        """Gives a function from the kernel's other arguments to its launch. The last two operands belong to keys."""
+        query, value = nodes[0], nodes[-1]
+        batch, depth = query.shape[:-2], max(query.shape[-1], value.shape[-1])
+        for units in ("warpgroups", "warps", "arithmetic"):
+            usable = {"warpgroups": self._gpu.has_warpgroups, "warps": self._gpu.has_tensor_cores}.get(units)
+            owned, streamed, warps, resident = self._blocking(units, role, depth, current(numel(query.shape[:-1])))
+            boxes = [
+                *[streamed if role == "keys" else owned] * (len(nodes) - 2),
+                *[owned if role == "keys" else streamed] * 2,
+            ]
+            inputs = tuple(_operand(place, x.shape[-1]) for place, x in zip(places, nodes, strict=True))
+            if units == "warpgroups":
+                inputs = tuple(map(_with_map, inputs, nodes, boxes))
+            if usable is None or (usable(query.dtype) and (units == "warps" or all(x.mapped for x in inputs))):
+                break
+        problem = Problem(batch, query.shape[-2], value.shape[-2], causal, owned, streamed, warps, units, resident)
+        tasks = numel(batch) * ceil_div(problem.keys if role == "keys" else problem.queries, owned)
+        work = 4 * current(numel(batch) * problem.queries * problem.keys * depth) // (1 + causal)
+        return functools.partial(launch, kernel, problem, inputs, tasks=tasks, work=work, threads=WARP * warps)
 
-    def _launch(self, kernel: Any, problem: Problem, lines: Any, *arguments: Any) -> Launch:
-        work = 256 * current(numel(problem.batch) * problem.queries * problem.keys)
-        tasks = numel(problem.batch) * ceil_div(lines, problem.owned)
-        return launch(kernel, problem, *arguments, tasks=tasks, work=work, threads=WARP * problem.warps)
+    def _blocking(self, units: str, role: str, depth: int, lines: int) -> tuple[int, int, int, int]:
+        """The lines owned and streamed, the warps, and the blocks on a processor."""
+        # More lines for each block halve the reads, if there are enough to fill the GPU all the same.
+        is_large = lines >= 256 * self._gpu.processors and self._gpu.shared_bytes > 160 << 10
+        if units == "warpgroups":
+            return WARPGROUP_BLOCKS[role, depth > 64] if is_large else (64, 64, 4, 0)
+        if units == "warps" and role == "forward":
+            return 128 if is_large else 64, 64 if depth <= 64 or not is_large else 32, 4, 0
+        return 64, 64 if units == "warps" and depth <= 64 else 32, 4, 0
 
     def results(self, query: Any, key: Any, value: Any, *_: Any) -> Results:
         rows = query.shape[:-1]
@@ -64,14 +99,8 @@ class Attention(Routine):
     def launches(
         self, nodes: Sequence[Any], operands: Sequence[Any], results: Sequence[Any], causal: bool
     ) -> list[Launch]:
-        query, value = nodes[0], nodes[2]
-        # More rows for each warp halve the reads of shared memory, if there are enough to fill the GPU all the same.
-        is_large = current(numel(query.shape[:-1])) >= 256 * self._gpu.processors and self._gpu.shared_bytes > 160 << 10
-        narrow = max(query.shape[-1], value.shape[-1]) <= 64
-        problem = self._problem(query, value, causal, 128 if is_large else 64, 64 if narrow or not is_large else 32)
-        inputs = tuple(_operand(place, x.shape[-1]) for place, x in zip(operands[:3], nodes, strict=False))
-        out = _operand(results[0], value.shape[-1])
-        return [self._launch(attention, problem, problem.queries, inputs, *(*operands, None)[3:5], out, results[1])]
+        forward = self._launch(attention, "forward", nodes[:3], operands[:3], causal)
+        return [forward(*(*operands, None)[3:5], _operand(results[0], nodes[2].shape[-1]), results[1])]
 
 
 class AttentionBackward(Attention):
@@ -83,12 +112,10 @@ class AttentionBackward(Attention):
     def launches(
         self, nodes: Sequence[Any], operands: Sequence[Any], results: Sequence[Any], causal: bool
     ) -> list[Launch]:
-        query, value = nodes[3], nodes[5]
-        problem = self._problem(query, value, causal, 64, 64 if max(query.shape[-1], value.shape[-1]) <= 64 else 32)
-        inputs = tuple(_operand(operands[n], nodes[n].shape[-1]) for n in (3, 0, 4, 5))
-        grads = [_operand(place, x.shape[-1]) for place, x in zip(results, nodes[3:], strict=False)]
-        shared = (inputs, (operands[2], operands[1]), *(*operands, None)[6:8])
+        inputs = [[each[n] for n in (3, 0, 4, 5)] for each in (nodes, operands)]
+        grads = tuple(_operand(place, x.shape[-1]) for place, x in zip(results, nodes[3:], strict=False))
+        shared = ((operands[2], operands[1]), *(*operands, None)[6:8])
         return [
-            self._launch(attention_backward, problem, problem.queries, *shared, tuple(grads[:1])),
-            self._launch(attention_backward, problem, problem.keys, *shared, tuple(grads[1:])),
+            self._launch(attention_backward, role, inputs[0], inputs[1], causal)(*shared, own)
+            for role, own in (("queries", grads[:1]), ("keys", grads[1:]))
         ]

@@ -6,28 +6,26 @@ from collections.abc import Sequence
 from typing import Any
 
 from brazier._core import dtypes
-from brazier._core.shapes import Shape, numel
+from brazier._core.shapes import numel
 from brazier._core.sizes import Extent, ceil_div, current
-from brazier._kernels.gpu import loops, routines
-from brazier._kernels.gpu.contraction import Tiling, contraction
+from brazier._kernels.gpu import loops, products, routines
 from brazier._kernels.gpu.hardware import Gpu, all_multiples
 from brazier._kernels.gpu.scan import RunningSum
-from brazier._kernels.gpu.tiles import Staging
-from brazier._kernels.launch import Launch, Strided, launch
+from brazier._kernels.launch import Launch, launch
 from brazier._kernels.program import Product, Program
 from brazier._kernels.sorting import MergeSort
 from brazier._kernels.target import Target
-from brazier._lang import WARP
 from brazier._ops.attention import ATTENTION, ATTENTION_BACKWARD
 from brazier._ops.chains import CAT
+from brazier._ops.convolution import CONV_WEIGHT, CONVOLUTION
 from brazier._ops.creation import positions
-from brazier._ops.elementwise import arrange, cast, where, widen
+from brazier._ops.elementwise import cast, where, widen
 from brazier._ops.indexing import PUT
 from brazier._ops.op import Op
-from brazier._ops.products import CONTRACT, Roles, contract_by_summing
+from brazier._ops.products import CONTRACT
 from brazier._ops.reductions import CUMSUM, sum_over
 from brazier._ops.sorting import ARGSORT
-from brazier._ops.views import expand, pad, permute, reshape
+from brazier._ops.views import expand, narrow, pad
 
 _THREADS = 256
 _RUNNING_SUM = RunningSum()
@@ -65,7 +63,9 @@ class GpuTarget(Target):
 
     def rewrite(self, op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
         if op is CONTRACT:
-            return self._prepared_product(*inputs, *attrs)
+            return products.prepared(self._gpu, *inputs, *attrs)
+        if op in (CONVOLUTION, CONV_WEIGHT):
+            return _with_whole_pieces(op, attrs, *inputs)
         if op is ATTENTION and self._attention.takes(inputs[0], inputs[2]):
             return self._attention(*_with_full_mask(*inputs), attrs=attrs)
         if op is ATTENTION_BACKWARD and self._attention.takes(inputs[3], inputs[5]):
@@ -83,30 +83,6 @@ class GpuTarget(Target):
             word = dtypes.float32 if base.dtype.is_floating_point else dtypes.int32
             return cast(PUT(cast(base, word), cast(values, word), *indices, attrs=attrs), base.dtype)
         return None
-
-    def _prepared_product(self, a: Any, b: Any, roles: Roles) -> Any:
-        batch, rows, columns, inner = roles.split(a.shape, b.shape)
-        if numel(rows) == 1:  # Nothing is reused, so the speed is that of memory, and a fused sum has it.
-            return contract_by_summing(a, b, roles)
-        if inner and b.strides[roles.batch] != 1 and b.strides[-1] != 1:
-            arranged = arrange(b, tuple(range(len(b.shape))))
-            if arranged is not b:
-                return CONTRACT(a, arranged, attrs=(roles,))
-        # Too few tiles to fill the GPU: cut the inner dimension into a batch of products, and add those up.
-        tiles = current(numel(batch)) * ceil_div(current(numel(rows)), 128) * ceil_div(current(numel(columns)), 128)
-        wanted = min(2 * self._gpu.processors // max(tiles, 1), current(numel(inner)) // 1024)
-        if wanted < 4 or roles.order or not isinstance(inner[0], int):
-            return None
-        parts = next(n for n in range(wanted, 0, -1) if inner[0] % n == 0)
-        if parts < 3:
-            return None
-        halves = []
-        for x in (a, b):
-            dim = len(x.shape) - len(inner)
-            cut = reshape(x, (*x.shape[:dim], parts, inner[0] // parts, *inner[1:]))
-            halves.append(permute(cut, (dim, *range(dim), *range(dim + 1, len(cut.shape)))))
-        partial = a.graph.primitive(CONTRACT, (roles._replace(batch=roles.batch + 1),), halves)
-        return sum_over(partial, (0,), keepdim=False)
 
     def reduction_parts(self, kept: Extent, reduced: Extent, *, by_columns: bool) -> int:
         if by_columns:
@@ -143,35 +119,10 @@ class GpuTarget(Target):
         return launch(loops.loops, program, layout, tasks=tasks, work=program.work(), threads=threads)
 
     def contraction(self, product: Product, epilogue: Program) -> Launch:
-        element, rows, batch = product.a.buffer.dtype, numel(product.rows), numel(product.batch)
-        uses_tensor_cores = self._gpu.has_tensor_cores(element)
-
-        def tiles(height: int, width: int) -> Extent:
-            return batch * ceil_div(rows, height) * ceil_div(product.columns, width)
-
-        def time(shape: tuple[int, ...]) -> float:
-            height, width = shape[:2]  # Smaller tiles spend more of their time on fetching.
-            return ceil_div(current(tiles(height, width)), self._gpu.processors) * (
-                height * width + 48 * (height + width)
-            )
-
-        shapes = [(64, 64, 2, 2), (32, 32, 2, 2)]
-        if uses_tensor_cores:
-            shapes = [(128, 128, 2, 2), (128, 64, 2, 2), (64, 128, 2, 2), *shapes]
-        height, width, warp_rows, warp_columns = min(shapes, key=time)
-        depth = (64 if uses_tensor_cores and current(numel(product.inner)) > 32 else 32) // max(
-            1, element.itemsize // 2
-        )
-        (a_batch, a_rows, a_inner), (b_batch, b_column, b_inner) = product.a_strides(), product.b_strides()
-        a = _staging(product.a, height, depth, a_batch, (product.rows, a_rows), (product.inner, a_inner))
-        b = _staging(product.b, width, depth, b_batch, ((product.columns,), (b_column,)), (product.inner, b_inner))
-        # Two blocks should fit on a processor, so that one computes while the other starts or finishes.
-        stages = max(2, min(4, self._gpu.shared_bytes // 2 // ((a.size + b.size) * element.itemsize)))
-        lanes = max(_widest_vector(epilogue, len(epilogue.outer) - 1), 1)
-        tiling = Tiling(a, b, warp_rows, warp_columns, stages, uses_tensor_cores, lanes)
-        assert tiling.threads % WARP == 0 and tiling.threads >= width // lanes
-        arguments = (product, epilogue, tiling)
-        return launch(contraction, *arguments, tasks=tiles(height, width), work=product.work(), threads=tiling.threads)
+        lanes = _widest_vector(epilogue, len(epilogue.outer) - 1)
+        arguments = (self._gpu, product, epilogue, lanes)
+        newest = products.on_warpgroups(*arguments) if self._gpu.has_warpgroups(product.a.buffer.dtype) else None
+        return newest or products.on_warps(*arguments)
 
 
 def _with_full_mask(query: Any, key: Any, value: Any, scale: Any, *mask: Any) -> list[Any]:
@@ -185,11 +136,12 @@ def _selected(first: Any, second: Any, dim: int) -> Any:
     return where(place < before, pad(first, {dim: (0, after)}), pad(second, {dim: (before, 0)}))
 
 
-def _staging(
-    x: Strided, size: int, depth: int, batch: Shape, lines: tuple[Shape, Shape], inner: tuple[Shape, Shape]
-) -> Staging:
-    chunk = 16 // x.buffer.dtype.itemsize
-    along_lines = tuple(inner[1][-1:]) != (1,) and tuple(lines[1][-1:]) == (1,)
-    (sizes, strides), (_, other_strides) = (lines, inner) if along_lines else (inner, lines)
-    facts = [*sizes[-1:], *strides[:-1], *other_strides, *batch, x.offset]
-    return Staging(size, depth, along_lines, chunk, tuple(strides[-1:]) == (1,) and all_multiples(facts, chunk))
+def _with_whole_pieces(op: Op, attrs: tuple[Any, ...], first: Any, second: Any, *bias: Any) -> Any:
+    """A convolution, or its weight's gradient, with channels of zeros added so that 16 bytes can be read at a time."""
+    channels = second.shape[1]
+    if not first.dtype.is_half or attrs[1] != 1 or not isinstance(channels, int) or channels % 8 == 0:
+        return None
+    more = {1: (0, -channels % 8)}
+    if op is CONVOLUTION:
+        return op(pad(first, more), pad(second, more), *bias, attrs=attrs)
+    return narrow(op(first, pad(second, more), attrs=attrs), 1, 0, channels)

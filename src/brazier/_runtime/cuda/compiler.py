@@ -39,7 +39,7 @@ def _compile(text: str, options: Sequence[str]) -> bytes:
 
 def compile_all(texts: Sequence[str], capability: int) -> list[bytes]:
     """The machine code of each text, for one compute capability. Those not on disk are compiled side by side."""
-    options = (f"--gpu-architecture=sm_{capability}", *_OPTIONS)
+    options = (f"--gpu-architecture=sm_{capability}{'a' * (capability == 90)}", *_OPTIONS)
     version = str(_checked(nvrtc.nvrtcVersion()))
     names = {text: disk_cache.key("nvrtc", version, *options, text) for text in texts}
     codes = {text: code for text, name in names.items() if (code := disk_cache.read(name)) is not None}

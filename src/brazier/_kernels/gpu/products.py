@@ -1,0 +1,138 @@
+"""How a GPU runs a matrix product: with which kernel, on what tiles, and in how many parts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from brazier._core.shapes import Shape, numel
+from brazier._core.sizes import Extent, ceil_div, current
+from brazier._kernels.gpu.contraction import Tiling, contraction
+from brazier._kernels.gpu.hardware import Gpu, all_multiples
+from brazier._kernels.gpu.panels import Axes, source_of
+from brazier._kernels.gpu.pipelined import DEPTH, Schedule, Side, Work, pipelined
+from brazier._kernels.gpu.tiles import Staging
+from brazier._kernels.launch import Launch, Strided, launch
+from brazier._kernels.program import Product, Program
+from brazier._lang import WARP
+from brazier._ops.elementwise import arrange
+from brazier._ops.products import CONTRACT, Roles, contract_by_summing
+from brazier._ops.reductions import sum_over
+from brazier._ops.views import permute, reshape
+
+SCHEDULES = [
+    Schedule(128, 256, 2, takes_turns=False),
+    Schedule(128, 192, 2, takes_turns=False),
+    Schedule(128, 128, 2, takes_turns=True),
+    Schedule(128, 128, 2, takes_turns=False),
+    Schedule(256, 64, 2, takes_turns=False),
+    Schedule(128, 64, 2, takes_turns=True),
+    Schedule(128, 64, 2, takes_turns=False),
+    Schedule(64, 64, 1, takes_turns=False),
+]
+
+
+def _cycles(gpu: Gpu, schedule: Schedule, sizes: tuple[int, int, int, int], epilogue_cost: int) -> float:
+    """An estimate for (batch, rows, columns, inner)."""
+    (batch, rows, columns, inner), (height, width, groups, takes_turns) = sizes, schedule
+    rounds = ceil_div(batch * ceil_div(rows, height) * ceil_div(columns, width), gpu.processors)
+    # A step is bound by the tensor cores or, for a small tile, by the L2 cache.
+    products = ceil_div(inner, DEPTH) * max(height * width / 32, 2.4 * (height + width))
+    epilogue = height * width * (16 + epilogue_cost) / 128 * (2 / schedule.sharers) ** 0.7
+    if takes_turns:
+        return rounds * max(products, (products + epilogue) / groups) + min(products, epilogue)
+    return rounds * (products + epilogue)
+
+
+def prepared(gpu: Gpu, a: Any, b: Any, roles: Roles) -> Any:
+    """The product by other means, or None if its operands suit a kernel as they are."""
+    batch, rows, columns, inner = roles.split(a.shape, b.shape)
+    if numel(rows) == 1:  # Nothing is reused, so the speed is that of memory, and a fused sum has it.
+        return contract_by_summing(a, b, roles)
+    if inner and b.strides[roles.batch] != 1 and b.strides[-1] != 1:
+        arranged = arrange(b, tuple(range(len(b.shape))))
+        if arranged is not b:
+            return CONTRACT(a, arranged, attrs=(roles,))
+    if roles.order or not inner or not isinstance(inner[0], int):
+        return None
+    parts = _parts(gpu, a.dtype, [current(numel(each)) for each in (batch, rows, columns, inner)], inner[0])
+    if parts == 1:
+        return None
+    halves = []
+    for x in (a, b):
+        dim = len(x.shape) - len(inner)
+        cut = reshape(x, (*x.shape[:dim], parts, inner[0] // parts, *inner[1:]))
+        halves.append(permute(cut, (dim, *range(dim), *range(dim + 1, len(cut.shape)))))
+    partial = a.graph.primitive(CONTRACT, (roles._replace(batch=roles.batch + 1),), halves)
+    return sum_over(partial, (0,), keepdim=False)
+
+
+def _parts(gpu: Gpu, dtype: Any, sizes: list[int], divisible: int) -> int:
+    """Too few tiles leave the GPU idle. Then the inner dimension is cut into a batch of products, which are added."""
+    batch, rows, columns, inner = sizes
+    choices = [n for n in range(1, min(2 * gpu.processors, inner // 512) + 1) if divisible % n == 0] or [1]
+    if not gpu.has_warpgroups(dtype):
+        wanted = min(2 * gpu.processors // (batch * ceil_div(rows, 128) * ceil_div(columns, 128)), inner // 1024)
+        return max([n for n in choices if 3 <= n <= wanted], default=1)
+
+    def cycles(parts: int) -> float:
+        adding = 0 if parts == 1 else 4000 + parts * batch * rows * columns / 400
+        return adding + min(_cycles(gpu, each, (parts * batch, rows, columns, inner // parts), 4) for each in SCHEDULES)
+
+    return min(choices, key=cycles)
+
+
+def _side(x: Strided, batch: Shape, lines: Axes, inner: Axes, size: int) -> Side | None:
+    if (source := source_of(x, batch, lines, inner, size)) is not None:
+        return Side(source, lines_are_rows=True)
+    source = source_of(x, batch, inner, lines, DEPTH)
+    return None if source is None else Side(source, lines_are_rows=False)
+
+
+def on_warpgroups(gpu: Gpu, product: Product, epilogue: Program, lanes: int) -> Launch | None:
+    """None if an operand does not come in aligned pieces."""
+    batch, rows, inner = numel(product.batch), numel(product.rows), numel(product.inner)
+    sizes = (current(batch), current(rows), current(product.columns), current(inner))
+    cost = epilogue.cost(range(len(epilogue.steps))) + 4 * len(epilogue.accesses())
+    schedule = min(SCHEDULES, key=lambda each: _cycles(gpu, each, sizes, cost))
+    (_, a_rows, a_inner), (_, b_column, b_inner) = product.a_strides(), product.b_strides()
+    a = _side(product.a, product.batch, (product.rows, a_rows), (product.inner, a_inner), schedule.height)
+    b = _side(product.b, product.batch, ((product.columns,), (b_column,)), (product.inner, b_inner), schedule.width)
+    if a is None or b is None:
+        return None
+    tiles = batch * ceil_div(rows, schedule.height) * ceil_div(product.columns, schedule.width)
+    blocks = min(tiles, gpu.processors) if isinstance(tiles, int) else gpu.processors
+    work, stages = Work(a, b, len(product.batch), inner, lanes), schedule.stages(gpu.shared_bytes)
+    arguments = (schedule, work, epilogue, product.a.buffer.dtype, stages, blocks)
+    return launch(pipelined, *arguments, tasks=blocks, work=product.work(), threads=schedule.threads)
+
+
+def on_warps(gpu: Gpu, product: Product, epilogue: Program, lanes: int) -> Launch:
+    element, rows, batch = product.a.buffer.dtype, numel(product.rows), numel(product.batch)
+    uses_tensor_cores = gpu.has_tensor_cores(element)
+
+    def tiles(height: int, width: int) -> Extent:
+        return batch * ceil_div(rows, height) * ceil_div(product.columns, width)
+
+    def time(shape: tuple[int, int]) -> float:
+        height, width = shape  # Smaller tiles spend more of their time on fetching.
+        return ceil_div(current(tiles(height, width)), gpu.processors) * (height * width + 48 * (height + width))
+
+    height, width = min([*[(128, 128), (128, 64), (64, 128)] * uses_tensor_cores, (64, 64), (32, 32)], key=time)
+    depth = (64 if uses_tensor_cores and current(numel(product.inner)) > 32 else 32) // max(1, element.itemsize // 2)
+    (a_batch, a_rows, a_inner), (b_batch, b_column, b_inner) = product.a_strides(), product.b_strides()
+    a = _staging(product.a, height, depth, a_batch, (product.rows, a_rows), (product.inner, a_inner))
+    b = _staging(product.b, width, depth, b_batch, ((product.columns,), (b_column,)), (product.inner, b_inner))
+    # Two blocks should fit on a processor, so that one computes while the other starts or finishes.
+    stages = max(2, min(4, gpu.shared_bytes // 2 // ((a.size + b.size) * element.itemsize)))
+    tiling = Tiling(a, b, 2, 2, stages, uses_tensor_cores, lanes)
+    assert tiling.threads % WARP == 0 and tiling.threads >= width // lanes
+    arguments = (product, epilogue, tiling)
+    return launch(contraction, *arguments, tasks=tiles(height, width), work=product.work(), threads=tiling.threads)
+
+
+def _staging(x: Strided, size: int, depth: int, batch: Shape, lines: Axes, inner: Axes) -> Staging:
+    chunk = 16 // x.buffer.dtype.itemsize
+    along_lines = tuple(inner[1][-1:]) != (1,) and tuple(lines[1][-1:]) == (1,)
+    (sizes, strides), (_, other_strides) = (lines, inner) if along_lines else (inner, lines)
+    facts = [*sizes[-1:], *strides[:-1], *other_strides, *batch, x.offset]
+    return Staging(size, depth, along_lines, chunk, tuple(strides[-1:]) == (1,) and all_multiples(facts, chunk))
