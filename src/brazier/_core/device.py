@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from brazier._core.dtypes import DType
 from brazier._core.errors import DeviceError
 
 
@@ -30,6 +31,12 @@ class Device:
         device = super().__new__(cls)
         device.type, device.index, device._backend = kind, index, None
         return cls._known.setdefault((kind, index), device)
+
+    def supports_dtype(self, dtype: DType) -> bool:
+        """Whether tensors of this dtype can live here. Each device that Brazier has takes them all."""
+        if not isinstance(dtype, DType):
+            raise TypeError(f"supports_dtype: expected a dtype such as `brazier.float32`, not {dtype!r}.")
+        return True
 
     def __str__(self) -> str:
         return self.type if self.index is None else f"{self.type}:{self.index}"

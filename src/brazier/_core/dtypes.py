@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from typing import Any, Literal
 
@@ -91,6 +92,8 @@ complex64 = DType("complex64", "complex", 8)
 complex128 = DType("complex128", "complex", 16)
 
 OF_PYTHON_TYPE: dict[type, DType] = {bool: bool_, int: int64, float: float64, complex: complex128}
+#: What Python floats become beside integer tensors, and what factories make. `set_default_dtype` changes it.
+default = float32
 
 
 def named(name: str) -> DType:
@@ -128,11 +131,16 @@ def promote_types(a: DType, b: DType) -> DType:
     return integer(max(signed.bits, 2 * unsigned.bits), signed=True)
 
 
+def can_cast(from_: DType, to: DType) -> bool:
+    """Whether a result of one dtype may be written in place to a tensor of the other."""
+    return from_.category <= to.category
+
+
 class finfo:  # noqa: N801
     """The limits of a floating-point dtype."""
 
-    def __init__(self, dtype: DType = float32) -> None:
-        dtype = dtype.real
+    def __init__(self, dtype: DType | None = None) -> None:
+        dtype = (dtype or default).real
         if not dtype.is_floating_point:
             raise DTypeError(f"finfo: {dtype} is not a floating-point dtype. Use `iinfo`.")
         fraction = {float16: 10, bfloat16: 7, float32: 23, float64: 52}[dtype]
@@ -143,6 +151,7 @@ class finfo:  # noqa: N801
         self.max = (2 - self.eps) * 2.0**top_exponent
         self.min = -self.max
         self.tiny = self.smallest_normal = 2.0 ** (1 - top_exponent)
+        self.resolution = 10.0 ** -int(fraction * math.log10(2))
 
 
 class iinfo:  # noqa: N801

@@ -25,7 +25,7 @@ class Elementwise(Op):
     """
 
     arity: ClassVar[int] = 1
-    #: `float` turns integers into float32; `numeric` refuses bool; `integer` refuses floats.
+    #: `float` turns integers into the default dtype; `numeric` refuses bool; `integer` refuses floats.
     domain: ClassVar[Literal["any", "numeric", "float", "integer"]] = "any"
     is_predicate: ClassVar[bool] = False
     #: Roughly, the instructions it takes. The planner recomputes only what is cheap.
@@ -35,7 +35,7 @@ class Elementwise(Op):
         """The dtype that each operand is converted to."""
         dtype = result_type(*inputs)
         if self.domain == "float" and not dtype.is_inexact:
-            dtype = dtypes.float64 if all(x.weak for x in inputs) else dtypes.float32
+            dtype = dtypes.float64 if all(x.weak for x in inputs) else dtypes.default
         elif self.domain == "integer" and dtype.is_inexact:
             raise DTypeError(f"{self.name}: takes integer or bool tensors, not {dtype}. Convert with `.long()`.")
         elif self.domain == "numeric" and dtype is dtypes.bool_:
@@ -79,6 +79,23 @@ class Cast(Elementwise):
         return x.to(dtype).to(dtype.widened)
 
 
+class Bitcast(Elementwise):
+    """The same bits, read as another dtype of that width. `source` is the operand's dtype before it is widened."""
+
+    differentiable = False
+
+    def infer(self, x: Any, source: DType, dtype: DType) -> Result:
+        if x.dtype.bits != dtype.bits or dtypes.bool_ in (x.dtype, dtype):
+            raise DTypeError(f"bitcast: {x.dtype} cannot be read as {dtype}. Use a numeric dtype of the same width.")
+        return x.shape, dtype
+
+    def reference(self, x: Array, source: DType, dtype: DType) -> Array:
+        return x.astype(source.numpy).view(dtype.numpy)
+
+    def lower(self, x: lang.Value, source: DType, dtype: DType) -> lang.Value:
+        return x.to(source).bitcast(dtype).to(dtype.widened)
+
+
 class Copy(Elementwise):
     """The same elements as a new value. With an `order`, it asks for them to be laid out that way."""
 
@@ -107,7 +124,7 @@ class Where(Elementwise):
             raise DTypeError(f"where: the condition must be bool, not {condition.dtype}. Compare it, as in `x != 0`.")
         dtype = result_type(a, b)
         if a.weak and b.weak and dtype.is_inexact and not condition.weak:
-            dtype = dtypes.complex64 if dtype.is_complex else dtypes.float32
+            dtype = dtypes.complex_of(dtypes.default) if dtype.is_complex else dtypes.default
         return [dtypes.bool_, dtype, dtype]
 
     def reference(self, condition: Array, a: Array, b: Array) -> Array:
@@ -122,6 +139,7 @@ class Where(Elementwise):
 
 
 CAST = Cast("cast")
+BITCAST = Bitcast("bitcast")
 COPY = Copy("copy")
 fence = Fence("fence")
 where = Where("where")

@@ -17,9 +17,9 @@ def result_type(*operands: Any) -> DType:
     result = by_rank[first]
     for rank in others:
         if by_rank[rank].is_complex and (result.is_inexact or rank == 2):
-            result = dtypes.complex_of(result)
+            result = dtypes.complex_of(result if result.is_inexact else dtypes.default)
         elif by_rank[rank].category > result.category:
-            result = dtypes.float32 if rank == 2 and by_rank[rank].is_floating_point else by_rank[rank]
+            result = dtypes.default if rank == 2 and by_rank[rank].is_floating_point else by_rank[rank]
     return result
 
 

@@ -12,7 +12,7 @@ from brazier._ops.angles import atan2, hypot
 from brazier._ops.elementwise import where
 from brazier._ops.transcendental import cos, sin
 from brazier._tensor import shaping
-from brazier._tensor.conversion import converted
+from brazier._tensor.conversion import floating
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
@@ -48,6 +48,15 @@ def conj(input: Tensor) -> Tensor:
     return ops.conjugate(input)
 
 
+def resolve_conj(input: Tensor) -> Tensor:
+    """`input` itself. PyTorch defers conjugates and negations until this call, and Brazier has none to resolve."""
+    return input
+
+
+def isreal(input: Tensor) -> Tensor:
+    return ops.imag(input) == 0 if input.dtype.is_complex else input.new_ones(input.shape, dtype=dtypes.bool_)
+
+
 def _away_from_zero(z: Tensor) -> tuple[Tensor, Tensor]:
     """Where `z` is zero, and `z` with ones there, so that no gradient divides by zero."""
     is_zero = z == 0
@@ -69,7 +78,7 @@ def direction(z: Tensor) -> Tensor:
 def angle(input: Tensor) -> Tensor:
     if input.dtype.is_complex:
         return atan2(ops.imag(input), ops.real(input))
-    x = converted(input, input.dtype if input.dtype.is_floating_point else dtypes.float32)
+    x = floating(input)
     return where(x != x, x, where(x < 0, math.pi, where(False, x, 0)))
 
 

@@ -13,11 +13,22 @@ from brazier._core import dtypes
 from brazier._core.device import Device
 from brazier._core.dtypes import DType, Number
 from brazier._core.errors import ShapeError
-from brazier._ops.elementwise import CAST, COPY, Gradients
+from brazier._ops import promotion
+from brazier._ops.elementwise import BITCAST, CAST, COPY, Gradients
 from brazier._ops.op import Array, Call
-from brazier._ops.signature import Spec, spec_of
+from brazier._ops.signature import NUMBERS, Spec, spec_of
 from brazier._ops.value import Value
-from brazier._tensor.base import TensorBase, alias, apply, node_of, value_of, wrap
+from brazier._tensor.base import (
+    TensorBase,
+    TensorOrNumber,
+    alias,
+    apply,
+    as_number,
+    node_of,
+    require_tensor,
+    value_of,
+    wrap,
+)
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
@@ -84,6 +95,73 @@ def converted(x: Tensor, dtype: DType | None) -> Tensor:
     if not isinstance(dtype, DType):
         raise TypeError(f"Expected a dtype such as `brazier.float32`, not {dtype!r}.")
     return apply(CAST, (dtype,), x)
+
+
+def widened(x: Tensor) -> Tensor:
+    """`x` in the dtype that arithmetic on it is carried out in."""
+    return converted(x, x.dtype.widened)
+
+
+def floating(x: Tensor) -> Tensor:
+    """`x`, with integers and bools turned into the default dtype."""
+    return x if x.dtype.is_inexact else converted(x, dtypes.default)
+
+
+def result_type(tensor1: TensorOrNumber, tensor2: TensorOrNumber) -> DType:
+    """The dtype of their sum."""
+    specs = [
+        x._spec if isinstance(x, TensorBase) else NUMBERS[type(as_number("result_type", x))] for x in (tensor1, tensor2)
+    ]
+    dtype = promotion.result_type(*specs)
+    if all(spec.weak for spec in specs) and dtype.is_inexact:
+        return dtypes.complex_of(dtypes.default) if dtype.is_complex else dtypes.default
+    return dtype
+
+
+def promoted(a: TensorOrNumber, b: TensorOrNumber) -> list[Tensor]:
+    """Both as tensors of their common dtype."""
+    like: Any = a if isinstance(a, TensorBase) else b
+    require_tensor("promote", like)
+    dtype = result_type(a, b)
+    return [converted(x, dtype) if isinstance(x, TensorBase) else like.new_full((), x, dtype=dtype) for x in (a, b)]
+
+
+def reinterpreted(x: Tensor, dtype: DType) -> Tensor:
+    """The bits of `x` as another dtype, in a new tensor."""
+    if dtype is x.dtype:
+        return alias(x)
+    if dtype.bits != x.dtype.bits or dtype.is_complex or x.dtype.is_complex:
+        raise NotImplementedError(
+            f"view: {x.dtype} can only be read as a real dtype of the same width, not as {dtype}. "
+            "Convert its values with `to`."
+        )
+    if dtype is dtypes.bool_ or x.dtype is dtypes.bool_:
+        return converted(x, dtype)
+    return apply(BITCAST, (x.dtype, dtype), x)
+
+
+#: What PyTorch calls its tensor class for each dtype.
+TYPE_NAMES = {
+    dtypes.bool_: "BoolTensor",
+    dtypes.uint8: "ByteTensor",
+    dtypes.int8: "CharTensor",
+    dtypes.int16: "ShortTensor",
+    dtypes.int32: "IntTensor",
+    dtypes.int64: "LongTensor",
+    dtypes.float16: "HalfTensor",
+    dtypes.bfloat16: "BFloat16Tensor",
+    dtypes.float32: "FloatTensor",
+    dtypes.float64: "DoubleTensor",
+}
+
+
+def typed(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    """This tensor in a dtype, given as such, as a class like `FloatTensor` or by its name. Alone, that name."""
+    if dtype is None:
+        return f"brazier.{TYPE_NAMES.get(self.dtype, f'{self.dtype.name.title()}Tensor')}"
+    if isinstance(dtype, str):
+        dtype = next((each for each, name in TYPE_NAMES.items() if dtype.endswith(f".{name}")), dtype)
+    return converted(self, getattr(dtype, "dtype", dtype))
 
 
 def parse_target(args: tuple[Any, ...], device: DeviceLike, dtype: DType | None) -> tuple[Device | None, DType | None]:

@@ -23,6 +23,7 @@ from brazier._tensor import conversion
 from brazier._tensor.base import TensorBase, apply, as_number
 from brazier._tensor.conversion import MemoryFormat, converted
 from brazier._tensor.gradients import requires_grad_
+from brazier._tensor.keywords import common_keywords, written_to
 from brazier._tensor.shaping import spread, unsqueeze
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 def get_default_dtype() -> DType:
     """The dtype of Python floats."""
-    return dtypes.float32
+    return dtypes.default
 
 
 def finished(x: Tensor, dtype: DType | None, requires_grad: bool) -> Tensor:
@@ -89,6 +90,41 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike = None) 
     return tensor(data, dtype=dtype, device=device)
 
 
+def asarray(
+    obj: Any,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """`as_tensor`, where `copy` can demand a copy or forbid one."""
+    result = as_tensor(obj, dtype, device)
+    if copy is False and result is not obj:
+        raise ValueError("asarray: this needs a copy, which `copy=False` forbids.")
+    result = conversion.clone(result) if copy and result is obj else result
+    if requires_grad is None or requires_grad == result.requires_grad:
+        return result
+    return requires_grad_(conversion.detach(result), requires_grad)
+
+
+def constructed(args: tuple[Any, ...], dtype: DType | None, device: DeviceLike) -> Tensor:
+    """What PyTorch's old constructors make: zeros if they are given sizes, and otherwise their data."""
+    if args and (isinstance(args[0], Size) or all(type(arg) is int for arg in args)):
+        return zeros(*args, dtype=dtype, device=device)
+    (data,) = args or ([],)
+    return as_tensor(data, dtype or (None if isinstance(data, TensorBase) else get_default_dtype()), device)
+
+
+def frombuffer(buffer: Any, *, dtype: DType, count: int = -1, offset: int = 0, requires_grad: bool = False) -> Tensor:
+    """A vector with a copy of `count` elements of a bytes-like object, from the byte at `offset`."""
+    try:
+        array = np.frombuffer(buffer, dtype.numpy, count, offset)
+    except ValueError as error:
+        raise ShapeError(f"frombuffer: cannot read {dtype} with count={count} from byte {offset}: {error}.") from None
+    return tensor(array, requires_grad=requires_grad)
+
+
 def from_numpy(ndarray: Array) -> Tensor:
     """A tensor with the array's values as they are now. Memory is never shared."""
     if not isinstance(ndarray, np.ndarray):
@@ -104,7 +140,10 @@ def full(
     device: DeviceLike = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor:
+    if out is not None:
+        return written_to(out, full(size, fill_value, dtype=dtype or out.dtype, device=device or out.device), "full")
     fill = _plain("full", fill_value)
     if isinstance(fill, complex):
         dtype = dtype or dtypes.complex_of(get_default_dtype())
@@ -114,6 +153,11 @@ def full(
     if dtype.is_integer and not -dtype.highest - 1 <= fill <= dtype.highest:  # A negative number wraps if unsigned.
         raise DTypeError(f"full: {dtype} cannot hold {fill}. Use a wider dtype, or a value within `iinfo(dtype)`.")
     return finished(apply(FULL, (shape_from((size,)), dtype, resolve(device)), fill), None, requires_grad)
+
+
+def scalar_tensor(s: Number, *, dtype: DType | None = None, **options: Any) -> Tensor:
+    """A tensor of rank 0, in the default dtype unless another is given."""
+    return full((), s, dtype=dtype or get_default_dtype(), **options)
 
 
 def zeros(*sizes: Any, size: Sequence[int] | None = None, **options: Any) -> Tensor:
@@ -178,6 +222,7 @@ def arange(
     return finished(result, dtype or (None if whole else get_default_dtype()), requires_grad)
 
 
+@common_keywords
 def linspace(
     start: Number,
     end: Number,
@@ -195,6 +240,23 @@ def linspace(
     return finished(result, dtype or get_default_dtype(), requires_grad)
 
 
+@common_keywords
+def logspace(
+    start: Number,
+    end: Number,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`base` to the powers that `linspace` gives."""
+    powers = float(base) ** linspace(start, end, steps, dtype=dtypes.float64, device=device)
+    return finished(powers, dtype or get_default_dtype(), requires_grad)
+
+
+@common_keywords
 def eye(
     n: int, m: int | None = None, *, dtype: DType | None = None, device: DeviceLike = None, requires_grad: bool = False
 ) -> Tensor:

@@ -19,6 +19,7 @@ from brazier._ops.promotion import require_same_dtype
 from brazier._tensor import conversion, creation, reductions, shaping, writes
 from brazier._tensor.aliases import derive
 from brazier._tensor.base import TensorBase, TensorOrNumber, apply, require_tensor
+from brazier._tensor.keywords import common_keywords
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
@@ -211,7 +212,8 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     count = int(conversion.item(getitem(ranks, -1))) if mask.shape[0] else 0
     # Each hit sends its position to the slot of its rank, and every miss to a spare slot at the end.
     slots = creation.zeros(count + 1, dtype=dtypes.int64, device=input.device)
-    flat = scatter(slots, 0, where(mask, ranks - 1, count), creation.arange(mask.shape[0], device=input.device))
+    places = creation.arange(mask.shape[0], device=input.device)
+    flat = put_along("nonzero", slots, 0, where(mask, ranks - 1, count), places, accumulate=False)
     rest = shaping.narrow(flat, 0, 0, count)
     coordinates: list[Tensor] = []
     for size in reversed(input.shape or (1,)):
@@ -220,6 +222,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     return tuple(coordinates) if as_tuple else shaping.narrow(shaping.stack(coordinates, 1), 1, 0, len(input.shape))
 
 
+@common_keywords
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     if mask.dtype is not dtypes.bool_:
         raise DTypeError(f"masked_select: the mask must be bool, not {mask.dtype}. Compare it, as in `mask != 0`.")
@@ -241,40 +244,46 @@ def _along(op: str, x: Tensor, dim: int, index: Tensor) -> Lookup:
     return _checked(x, [index], along(index.shape, dim, op))
 
 
-def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    require_tensor("gather", index)
+def take_along(op: str, input: Tensor, dim: int, index: Tensor) -> Tensor:
+    require_tensor(op, index)
+    if index.shape == (0,) and len(input.shape) != 1:  # As in PyTorch, an empty index fits every rank.
+        return shaping.narrow(shaping.flatten(input), 0, 0, 0)
     x, ranked = _ranked(input), _ranked(index)
-    result = apply(TAKE, (_along("gather", x, dim, ranked),), x, ranked)
+    result = apply(TAKE, (_along(op, x, dim, ranked),), x, ranked)
     return result if index.shape else shaping.view(result, ())
 
 
-def _scatter(op: str, input: Tensor, dim: int, index: Tensor, src: TensorOrNumber, accumulate: bool) -> Tensor:
+@common_keywords
+def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
+    if sparse_grad:
+        raise NotImplementedError("gather: there are no sparse gradients. Leave `sparse_grad` False.")
+    return take_along("gather", input, dim, index)
+
+
+def cut_to(op: str, src: Tensor, index: Tensor) -> Tensor:
+    """The part of a scatter's source that its index covers."""
+    values, shape = _ranked(src), index.shape or (1,)
+    if len(values.shape) != len(shape) or any(map(operator.lt, values.shape, shape)):
+        raise ShapeError(f"{op}: src {tuple(src.shape)} must be at least as large as the index {tuple(index.shape)}.")
+    return getitem(values, tuple(map(slice, shape)))
+
+
+def put_along(op: str, input: Tensor, dim: int, index: Tensor, src: TensorOrNumber, accumulate: bool) -> Tensor:
+    if index.shape == (0,) and len(input.shape) != 1:
+        return conversion.clone(input)
     x, index = _ranked(input), _ranked(index)
     if isinstance(src, TensorBase):
         require_same_dtype(op, input=input, src=src)
-        values = _ranked(src)
-        if len(values.shape) != len(index.shape) or any(map(operator.lt, values.shape, index.shape)):
-            raise ShapeError(
-                f"{op}: src {tuple(src.shape)} must be at least as large as the index {tuple(index.shape)}."
-            )
-        values = getitem(values, tuple(map(slice, index.shape)))
+        values = cut_to(op, src, index)
     else:
         values = creation.full((), src, dtype=x.dtype, device=x.device)
     result = apply(PUT, (_along(op, x, dim, index), accumulate), x, values, index)
     return result if input.shape else shaping.view(result, ())
 
 
-def scatter(
-    input: Tensor, dim: int, index: Tensor, src: TensorOrNumber | None = None, *, value: TensorOrNumber | None = None
-) -> Tensor:
-    source = value if src is None else src
-    if source is None:
-        raise TypeError("scatter: give a tensor `src` or a number `value` to write.")
-    return _scatter("scatter", input, dim, index, source, accumulate=False)
-
-
+@common_keywords
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    return _scatter("scatter_add", input, dim, index, src, accumulate=True)
+    return put_along("scatter_add", input, dim, index, src, accumulate=True)
 
 
 def _rows(op: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Lookup]:
@@ -285,20 +294,29 @@ def _rows(op: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Lookup]:
     return column, _checked(x, [column], along(with_size(x.shape, dim, column.shape[0]), dim, op))
 
 
-def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+def take_rows(op: str, input: Tensor, dim: int, index: Tensor) -> Tensor:
     x = _ranked(input)
-    column, lookup = _rows("index_select", x, dim, index)
+    column, lookup = _rows(op, x, dim, index)
     result = apply(TAKE, (lookup,), x, column)
     return result if input.shape else shaping.view(result, ())
 
 
-def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
-    require_same_dtype("index_add", input=input, source=source)
+@common_keywords
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    return take_rows("index_select", input, dim, index)
+
+
+def put_rows(op: str, input: Tensor, dim: int, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
+    require_same_dtype(op, input=input, source=source)
     x = _ranked(input)
-    column, lookup = _rows("index_add", x, dim, index)
+    column, lookup = _rows(op, x, dim, index)
     if _ranked(source).shape != lookup.shape:
-        raise ShapeError(f"index_add: the source is {tuple(source.shape)}, but the selection is {tuple(lookup.shape)}.")
-    result = apply(
-        PUT, (lookup, True), x, conversion.converted(source * alpha, x.dtype) if alpha != 1 else source, column
-    )
+        raise ShapeError(f"{op}: the source is {tuple(source.shape)}, but the selection is {tuple(lookup.shape)}.")
+    result = apply(PUT, (lookup, accumulate), x, source, column)
     return result if input.shape else shaping.view(result, ())
+
+
+@common_keywords
+def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
+    scaled = source if alpha == 1 else conversion.converted(source * alpha, source.dtype)
+    return put_rows("index_add", input, dim, index, scaled, accumulate=True)

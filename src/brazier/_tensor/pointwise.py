@@ -15,89 +15,98 @@ from brazier._tensor import creation, indexing, reductions, shaping
 from brazier._tensor.base import TensorBase, TensorOrNumber, apply
 from brazier._tensor.complex import magnitude
 from brazier._tensor.conversion import clone, converted, item
+from brazier._tensor.keywords import common_keywords, written_to
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
 
 
-def _unary(op: Op, name: str | None = None) -> Callable[[Tensor], Tensor]:
-    def function(input: Tensor) -> Tensor:
-        return apply(op, (), input)
+def unary(op: Op, name: str | None = None) -> Callable[..., Tensor]:
+    def function(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+        return apply(op, (), input) if out is None else written_to(out, function(input), function.__name__)
 
     function.__name__ = function.__qualname__ = name or op.name
     return function
 
 
-def _binary(op: Op, name: str | None = None, *, swapped: bool = False) -> Callable[[Any, Any], Tensor]:
-    def function(input: TensorOrNumber, other: TensorOrNumber) -> Tensor:
-        return apply(op, (), other, input) if swapped else apply(op, (), input, other)
+def binary(op: Op, name: str | None = None, *, swapped: bool = False) -> Callable[..., Tensor]:
+    def function(input: TensorOrNumber, other: TensorOrNumber, *, out: Tensor | None = None) -> Tensor:
+        result = apply(op, (), other, input) if swapped else apply(op, (), input, other)
+        return result if out is None else written_to(out, result, function.__name__)
 
     function.__name__ = function.__qualname__ = name or op.name
     return function
 
 
-neg = _unary(arithmetic.neg)
-floor = _unary(arithmetic.floor)
-ceil = _unary(arithmetic.ceil)
-trunc = _unary(arithmetic.trunc)
-sign = _unary(arithmetic.sign)
-relu = _unary(arithmetic.relu)
-bitwise_not = _unary(arithmetic.bitwise_not)
-sqrt = _unary(transcendental.sqrt)
-rsqrt = _unary(transcendental.rsqrt)
-exp = _unary(transcendental.exp)
-expm1 = _unary(transcendental.expm1)
-log = _unary(transcendental.log)
-log1p = _unary(transcendental.log1p)
-sin = _unary(transcendental.sin)
-cos = _unary(transcendental.cos)
-tanh = _unary(transcendental.tanh)
-sigmoid = _unary(transcendental.sigmoid)
-erf = _unary(transcendental.erf)
+neg = unary(arithmetic.neg)
+floor = unary(arithmetic.floor)
+ceil = unary(arithmetic.ceil)
+trunc = unary(arithmetic.trunc)
+sign = unary(arithmetic.sign)
+relu = unary(arithmetic.relu)
+bitwise_not = unary(arithmetic.bitwise_not)
+sqrt = unary(transcendental.sqrt)
+rsqrt = unary(transcendental.rsqrt)
+exp = unary(transcendental.exp)
+expm1 = unary(transcendental.expm1)
+log = unary(transcendental.log)
+log1p = unary(transcendental.log1p)
+sin = unary(transcendental.sin)
+cos = unary(transcendental.cos)
+tanh = unary(transcendental.tanh)
+sigmoid = unary(transcendental.sigmoid)
+erf = unary(transcendental.erf)
 
-mul = _binary(arithmetic.mul)
-true_divide = _binary(arithmetic.div, "true_divide")
-floor_divide = _binary(arithmetic.floor_divide)
-fmod = _binary(arithmetic.fmod)
-remainder = _binary(arithmetic.remainder)
-maximum = _binary(arithmetic.maximum)
-minimum = _binary(arithmetic.minimum)
-eq = _binary(arithmetic.eq)
-ne = _binary(arithmetic.ne)
-lt = _binary(arithmetic.lt)
-le = _binary(arithmetic.le)
-gt = _binary(arithmetic.lt, "gt", swapped=True)
-ge = _binary(arithmetic.le, "ge", swapped=True)
-bitwise_and = _binary(arithmetic.bitwise_and)
-bitwise_or = _binary(arithmetic.bitwise_or)
-bitwise_xor = _binary(arithmetic.bitwise_xor)
-bitwise_left_shift = _binary(arithmetic.left_shift)
-bitwise_right_shift = _binary(arithmetic.right_shift)
+mul = binary(arithmetic.mul)
+true_divide = binary(arithmetic.div, "true_divide")
+floor_divide = binary(arithmetic.floor_divide)
+fmod = binary(arithmetic.fmod)
+remainder = binary(arithmetic.remainder)
+maximum = binary(arithmetic.maximum)
+minimum = binary(arithmetic.minimum)
+eq = binary(arithmetic.eq)
+ne = binary(arithmetic.ne)
+lt = binary(arithmetic.lt)
+le = binary(arithmetic.le)
+gt = binary(arithmetic.lt, "gt", swapped=True)
+ge = binary(arithmetic.le, "ge", swapped=True)
+bitwise_and = binary(arithmetic.bitwise_and)
+bitwise_or = binary(arithmetic.bitwise_or)
+bitwise_xor = binary(arithmetic.bitwise_xor)
+bitwise_left_shift = binary(arithmetic.left_shift)
+bitwise_right_shift = binary(arithmetic.right_shift)
 
 
+@common_keywords
 def abs(input: Tensor) -> Tensor:
     return magnitude(input) if input.dtype.is_complex else apply(arithmetic.absolute, (), input)
 
 
-def add(input: TensorOrNumber, other: TensorOrNumber, *, alpha: float = 1) -> Tensor:
+def add(input: TensorOrNumber, other: TensorOrNumber, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
     """`input + alpha * other`."""
-    return apply(arithmetic.add, (), input, other if alpha == 1 else other * alpha)
+    result = apply(arithmetic.add, (), input, other if alpha == 1 else other * alpha)
+    return result if out is None else written_to(out, result, "add")
 
 
-def sub(input: TensorOrNumber, other: TensorOrNumber, *, alpha: float = 1) -> Tensor:
+def sub(input: TensorOrNumber, other: TensorOrNumber, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
     """`input - alpha * other`."""
-    return apply(arithmetic.sub, (), input, other if alpha == 1 else other * alpha)
+    result = apply(arithmetic.sub, (), input, other if alpha == 1 else other * alpha)
+    return result if out is None else written_to(out, result, "sub")
 
 
 _DIVISIONS = {None: arithmetic.div, "trunc": arithmetic.trunc_divide, "floor": arithmetic.floor_divide}
 
 
-def div(input: TensorOrNumber, other: TensorOrNumber, *, rounding_mode: str | None = None) -> Tensor:
+def div(
+    input: TensorOrNumber, other: TensorOrNumber, *, rounding_mode: str | None = None, out: Tensor | None = None
+) -> Tensor:
     if rounding_mode not in _DIVISIONS:
         raise ValueError(f'div: rounding_mode must be None, "trunc" or "floor", not {rounding_mode!r}.')
-    return apply(_DIVISIONS[rounding_mode], (), input, other)
+    result = apply(_DIVISIONS[rounding_mode], (), input, other)
+    return result if out is None else written_to(out, result, "div")
 
 
+@common_keywords
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """To the nearest, and halves to the even neighbour."""
     if decimals == 0:
@@ -106,10 +115,12 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     return round(input * scale) / scale if decimals > 0 else round(input / scale) * scale
 
 
+@common_keywords
 def reciprocal(input: Tensor) -> Tensor:
     return apply(arithmetic.div, (), 1, input)
 
 
+@common_keywords
 def square(input: Tensor) -> Tensor:
     return pow(input, 2)
 
@@ -125,18 +136,21 @@ _SMALL_POWERS: dict[float, Callable[[Any], Any]] = {
 }
 
 
-def pow(input: TensorOrNumber, exponent: TensorOrNumber) -> Tensor:
+def pow(input: TensorOrNumber, exponent: TensorOrNumber, *, out: Tensor | None = None) -> Tensor:
+    if out is not None:
+        return written_to(out, pow(input, exponent), "pow")
     if isinstance(input, TensorBase) and isinstance(exponent, int | float):
         if not input.dtype.is_inexact:
             if isinstance(exponent, int) and exponent < 0:
                 raise DTypeError(f"pow: {input.dtype} has no negative powers. Convert with `.float()`.")
-            input = converted(input, dtypes.float32 if isinstance(exponent, float) else None)
+            input = converted(input, dtypes.default if isinstance(exponent, float) else None)
             input = converted(input, dtypes.int64 if input.dtype is dtypes.bool_ else None)
         if exponent in _SMALL_POWERS:
             return converted(_SMALL_POWERS[exponent](converted(input, input.dtype.widened)), input.dtype)
     return apply(transcendental.power, (), input, exponent)
 
 
+@common_keywords
 def clamp(input: Tensor, min: TensorOrNumber | None = None, max: TensorOrNumber | None = None) -> Tensor:
     if min is None and max is None:
         raise ValueError("clamp: give at least one of `min` and `max`.")
@@ -152,11 +166,23 @@ def clamp_max(input: Tensor, max: TensorOrNumber) -> Tensor:
     return apply(arithmetic.clamp_max, (), input, max)
 
 
-def where(condition: Tensor, input: TensorOrNumber | None = None, other: TensorOrNumber | None = None) -> Any:
+def where(
+    condition: Tensor,
+    input: TensorOrNumber | None = None,
+    other: TensorOrNumber | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Any:
     """`input` where the condition holds and `other` elsewhere. Alone, the condition gives its true coordinates."""
     if input is None and other is None:
         return indexing.nonzero(condition, as_tuple=True)
-    return apply(elementwise.where, (), condition, input, other)
+    result = apply(elementwise.where, (), condition, input, other)
+    return result if out is None else written_to(out, result, "where")
+
+
+def with_gradient_of(surrogate: Tensor, value: Tensor) -> Tensor:
+    """The elements of `value`, which has no gradient of its own, with that of `surrogate` where it is finite."""
+    return value - where(isfinite(surrogate), surrogate.detach() - surrogate, 0) if surrogate.requires_grad else value
 
 
 def masked_fill(input: Tensor, mask: Tensor, value: TensorOrNumber) -> Tensor:
@@ -169,32 +195,39 @@ def masked_fill(input: Tensor, mask: Tensor, value: TensorOrNumber) -> Tensor:
     return where(mask, creation.full((), value, dtype=input.dtype, device=input.device), input)
 
 
+@common_keywords
 def lerp(input: Tensor, end: Tensor, weight: TensorOrNumber) -> Tensor:
     require_same_dtype("lerp", input=input, end=end)
     gap = end - input  # From the nearer end, so that both ends are exact.
     return apply(elementwise.where, (), weight < 0.5, input + weight * gap, end - gap * (1 - weight))
 
 
+@common_keywords
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     return input + value * tensor1 * tensor2
 
 
+@common_keywords
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     return input + value * tensor1 / tensor2
 
 
+@common_keywords
 def logical_not(input: Tensor) -> Tensor:
     return bitwise_not(converted(input, dtypes.bool_))
 
 
+@common_keywords
 def logical_and(input: Tensor, other: Tensor) -> Tensor:
     return bitwise_and(converted(input, dtypes.bool_), converted(other, dtypes.bool_))
 
 
+@common_keywords
 def logical_or(input: Tensor, other: Tensor) -> Tensor:
     return bitwise_or(converted(input, dtypes.bool_), converted(other, dtypes.bool_))
 
 
+@common_keywords
 def logical_xor(input: Tensor, other: Tensor) -> Tensor:
     return bitwise_xor(converted(input, dtypes.bool_), converted(other, dtypes.bool_))
 
@@ -204,10 +237,14 @@ def isnan(input: Tensor) -> Tensor:
 
 
 def isinf(input: Tensor) -> Tensor:
+    if input.dtype.is_complex:
+        return isinf(input.real) | isinf(input.imag)
     return eq(input, math.inf) | eq(input, -math.inf)
 
 
 def isfinite(input: Tensor) -> Tensor:
+    if input.dtype.is_complex:
+        return isfinite(input.real) & isfinite(input.imag)
     return (input < math.inf) & (input > -math.inf)
 
 
@@ -236,9 +273,11 @@ def _diagonals(op: str, x: Tensor) -> Tensor:
     return columns - shaping.unsqueeze(rows, 1)
 
 
+@common_keywords
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     return where(_diagonals("tril", input) <= diagonal, input, False)
 
 
+@common_keywords
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     return where(_diagonals("triu", input) >= diagonal, input, False)

@@ -18,8 +18,10 @@ from brazier._core.errors import DTypeError, ShapeError
 from brazier._core.shapes import Size
 from brazier._ops import arithmetic, transcendental
 from brazier._ops.creation import IOTA, NORMAL, UNIFORM, random_bits
-from brazier._tensor import conversion, creation, indexing, reductions, shaping, writes
+from brazier._ops.sorting import SEARCHSORTED
+from brazier._tensor import conversion, creation, reductions, writes
 from brazier._tensor.base import TensorOrNumber, apply
+from brazier._tensor.keywords import common_keywords, written_to
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
@@ -74,6 +76,11 @@ def manual_seed(seed: int) -> Generator:
     return default_generator.manual_seed(seed)
 
 
+def seed() -> int:
+    """Seeds the default generator from the operating system, and returns the seed."""
+    return default_generator.seed()
+
+
 def initial_seed() -> int:
     return default_generator.initial_seed()
 
@@ -95,7 +102,10 @@ def _draw(
     device: DeviceLike = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor:
+    if out is not None:
+        return written_to(out, _draw(op, shape, generator=generator, **creation.like(out, dtype, device)), op.name)
     dtype = dtype or creation.get_default_dtype()
     if not dtype.is_floating_point:
         raise DTypeError(f"{op}: draws floating-point numbers, not {dtype}. Use `randint`.")
@@ -121,6 +131,7 @@ def randn_like(input: Tensor, **options: Any) -> Tensor:
     return randn(input.shape, **creation.like(input, **options))
 
 
+@common_keywords
 def randint(
     *args: Any,
     low: int = 0,
@@ -166,9 +177,10 @@ def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Gen
 def _coins(x: Tensor, p: TensorOrNumber, generator: Generator | None) -> Tensor:
     if isinstance(p, int | float) and not 0 <= p <= 1:
         raise ValueError(f"bernoulli: a probability lies from 0 to 1, but p is {p}.")
-    return conversion.converted(rand(x.shape, device=x.device, generator=generator) < p, x.dtype)
+    return conversion.converted(rand(x.shape, dtype=dtypes.float32, device=x.device, generator=generator) < p, x.dtype)
 
 
+@common_keywords
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
     """Ones with the probabilities in `input`, or with the probability `p`, and zeros otherwise."""
     return _coins(input, input if p is None else p, generator)
@@ -178,6 +190,7 @@ def bernoulli_(self: Tensor, p: TensorOrNumber = 0.5, *, generator: Generator | 
     return writes.copy_(self, _coins(self, p, generator))
 
 
+@common_keywords
 def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
@@ -191,12 +204,13 @@ def multinomial(
     totals = reductions.sum(weights, -1)
     if not (reductions.all(weights >= 0) & reductions.all((totals > 0) & (totals < float("inf")))):
         raise RuntimeError("multinomial: the weights must be finite and not negative, and each row must have some.")
+    if replacement and num_samples > 1:
+        ends = reductions.cumsum(weights, -1, dtype=dtypes.float64)
+        draws = rand(*input.shape[:-1], num_samples, dtype=ends.dtype, device=input.device, generator=generator)
+        return apply(SEARCHSORTED, (False,), ends, (1 - draws) * ends[..., -1:])
     # Each index runs a race with an exponential time, at a speed that is its weight.
-    weights = shaping.unsqueeze(weights, -2)
-    shape = (*input.shape[:-1], num_samples if replacement else 1, input.shape[-1])
-    speeds = weights / (1e-20 - transcendental.log(1 - rand(shape, device=input.device, generator=generator)))
-    winners = [reductions.argmax(speeds, -1)]
-    for _ in range(0 if replacement else num_samples - 1):
-        speeds = indexing.scatter(speeds, -1, shaping.unsqueeze(winners[-1], -1), -1.0)
-        winners.append(reductions.argmax(speeds, -1))
-    return shaping.cat(winners, -1)
+    times = 1e-20 - transcendental.log(
+        1 - rand(input.shape, dtype=weights.dtype, device=input.device, generator=generator)
+    )
+    speeds = weights / times
+    return reductions.argmax(speeds, -1, keepdim=True) if num_samples == 1 else speeds.topk(num_samples).indices

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,7 +19,8 @@ from brazier._ops.op import Op
 from brazier._ops.promotion import require_floating
 from brazier._tensor import shaping
 from brazier._tensor.base import TensorBase, apply
-from brazier._tensor.conversion import clone, converted
+from brazier._tensor.conversion import clone, converted, floating
+from brazier._tensor.keywords import common_keywords
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
@@ -31,49 +33,61 @@ class ValuesAndIndices(NamedTuple):
     indices: Tensor
 
 
+_known_dims = functools.lru_cache(1 << 10)(wrap_dims)
+
+
 def _reduce(op: Op, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
-    return apply(op, (wrap_dims(op.name, dim, len(x.shape)), bool(keepdim)), x)
+    find = _known_dims if dim is None or type(dim) is int else wrap_dims
+    return apply(op, (find(op.name, dim, len(x.shape)), bool(keepdim)), x)
 
 
-def _for_totals(x: Tensor, dtype: DType | None) -> Tensor:
+def for_totals(x: Tensor, dtype: DType | None) -> Tensor:
     return converted(x, dtype or (x.dtype if x.dtype.is_inexact else dtypes.int64))
 
 
+@common_keywords
 def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
-    return _reduce(ops.SUM, _for_totals(input, dtype), dim, keepdim)
+    return _reduce(ops.SUM, for_totals(input, dtype), dim, keepdim)
 
 
+@common_keywords
 def prod(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
-    return _reduce(ops.PROD, _for_totals(input, dtype), dim, keepdim)
+    return _reduce(ops.PROD, for_totals(input, dtype), dim, keepdim)
 
 
+@common_keywords
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     return _reduce(ops.MEAN, converted(input, dtype), dim, keepdim)
 
 
+@common_keywords
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _reduce(ops.AMAX, input, dim, keepdim)
 
 
+@common_keywords
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _reduce(ops.AMIN, input, dim, keepdim)
 
 
+@common_keywords
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
-    x = input if input.dtype.is_floating_point else converted(input, dtypes.float32)
-    return _reduce(ops.LOGSUMEXP, x, dim, keepdim)
+    return _reduce(ops.LOGSUMEXP, floating(input), dim, keepdim)
 
 
 def _truth(op: Op, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     """For bools, a sum is `or` and a product is `and`."""
-    result = _reduce(op, converted(x, dtypes.bool_), dim, keepdim)
+    truths = converted(x, dtypes.bool_)
+    result = clone(truths) if isinstance(dim, Sequence) and not dim else _reduce(op, truths, dim, keepdim)
     return converted(result, x.dtype) if x.dtype is dtypes.uint8 else result
 
 
+@common_keywords
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _truth(ops.SUM, input, dim, keepdim)
 
 
+@common_keywords
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _truth(ops.PROD, input, dim, keepdim)
 
@@ -87,10 +101,12 @@ def _position(op: Op, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     return shaping.view(result, [1] * rank) if keepdim else result
 
 
+@common_keywords
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     return _position(ops.ARGMAX, input, dim, keepdim)
 
 
+@common_keywords
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     return _position(ops.ARGMIN, input, dim, keepdim)
 
@@ -103,30 +119,35 @@ def _with_positions(op: Op, x: Tensor, dim: int, keepdim: bool) -> ValuesAndIndi
     return ValuesAndIndices(*(both if keepdim else [shaping.squeeze(each, dim) for each in both]))
 
 
-def max(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+@common_keywords
+def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
     """The largest element; with `dim`, the largest along it and their indices; with a tensor, the larger of two."""
-    if isinstance(dim, TensorBase):
-        return apply(arithmetic.maximum, (), input, dim)
-    return amax(input, None, keepdim) if dim is None else _with_positions(ops.ARGMAX, input, dim, keepdim)
+    if other is not None or isinstance(dim, TensorBase):
+        return apply(arithmetic.maximum, (), input, dim if other is None else other)
+    return _reduce(ops.AMAX, input, None, keepdim) if dim is None else _with_positions(ops.ARGMAX, input, dim, keepdim)
 
 
-def min(input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+@common_keywords
+def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
     """The counterpart of `max`."""
-    if isinstance(dim, TensorBase):
-        return apply(arithmetic.minimum, (), input, dim)
-    return amin(input, None, keepdim) if dim is None else _with_positions(ops.ARGMIN, input, dim, keepdim)
+    if other is not None or isinstance(dim, TensorBase):
+        return apply(arithmetic.minimum, (), input, dim if other is None else other)
+    return _reduce(ops.AMIN, input, None, keepdim) if dim is None else _with_positions(ops.ARGMIN, input, dim, keepdim)
 
 
 def _variance(op: str, x: Tensor, dim: Any, unbiased: bool | None, keepdim: bool, correction: float | None) -> Tensor:
-    require_floating(op, x)
+    require_floating(op, x.real)
     if isinstance(dim, bool):  # `var(x, unbiased)`
         dim, unbiased = None, dim
     dims, wide = wrap_dims(op, dim, len(x.shape)), converted(x, x.dtype.widened)
     centred = wide - mean(wide, dims, keepdim=True)
     lost = correction if correction is not None else 0 if unbiased is False else 1
-    return sum(centred * centred, dims, keepdim) / builtins.max(math.prod(x.shape[d] for d in dims) - lost, 0)
+    return sum((centred * centred.conj()).real, dims, keepdim) / builtins.max(
+        math.prod(x.shape[d] for d in dims) - lost, 0
+    )
 
 
+@common_keywords
 def var(
     input: Tensor,
     dim: Dims = None,
@@ -135,9 +156,10 @@ def var(
     *,
     correction: float | None = None,
 ) -> Tensor:
-    return converted(_variance("var", input, dim, unbiased, keepdim, correction), input.dtype)
+    return converted(_variance("var", input, dim, unbiased, keepdim, correction), input.dtype.real)
 
 
+@common_keywords
 def std(
     input: Tensor,
     dim: Dims = None,
@@ -148,17 +170,20 @@ def std(
 ) -> Tensor:
     variance = _variance("std", input, dim, unbiased, keepdim, correction)
     # The selection stops the root's infinite slope at zero, so that equal elements get a gradient of zero, not NaN.
-    return converted(transcendental.sqrt(where(variance == 0, 0, variance)), input.dtype)
+    return converted(transcendental.sqrt(where(variance == 0, 0, variance)), input.dtype.real)
 
 
+@common_keywords
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
-    x, dim = _for_totals(input, dtype), wrap_dim("cumsum", dim, len(input.shape))
+    x, dim = for_totals(input, dtype), wrap_dim("cumsum", dim, len(input.shape))
     return apply(ops.CUMSUM, (dim,), x) if x.shape else clone(x)
 
 
+@common_keywords
 def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
-    return apply(ops.SOFTMAX, (wrap_dims("softmax", dim, len(input.shape)),), converted(input, dtype))
+    return apply(ops.SOFTMAX, (_known_dims("softmax", dim, len(input.shape)),), converted(input, dtype))
 
 
+@common_keywords
 def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
-    return apply(ops.LOG_SOFTMAX, (wrap_dims("log_softmax", dim, len(input.shape)),), converted(input, dtype))
+    return apply(ops.LOG_SOFTMAX, (_known_dims("log_softmax", dim, len(input.shape)),), converted(input, dtype))

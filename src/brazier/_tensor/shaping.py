@@ -29,7 +29,8 @@ from brazier._ops.signature import Spec
 from brazier._ops.views import EXPAND, PERMUTE, RESHAPE, SLICE
 from brazier._tensor.aliases import Move, derive, find_move, follow, strides_of
 from brazier._tensor.base import TensorBase, apply, require_tensor
-from brazier._tensor.conversion import MemoryFormat, clone, converted
+from brazier._tensor.conversion import MemoryFormat, clone, converted, reinterpreted
+from brazier._tensor.keywords import common_keywords, written_to
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
@@ -51,8 +52,6 @@ def slicing(dim: int, start: int, length: int, step: int = 1) -> Chain:
 
 
 def _reshape(shape: Shape, op: str, *sizes: int) -> Chain:
-    if any(isinstance(size, dtypes.DType) for size in sizes):
-        raise TypeError(f"{op}: the bits of a tensor cannot be read as another dtype. Convert its values with `to`.")
     target = whole_sizes(op, sizes)
     if target.count(-1) > 1 or min(target, default=0) < -1:
         raise ShapeError(f"{op}: {tuple(target)} is not a shape. Sizes cannot be negative, but for one -1.")
@@ -68,8 +67,13 @@ def _reshape(shape: Shape, op: str, *sizes: int) -> Chain:
     return reshaping(target)
 
 
-def view(self: Tensor, *shape: Any, size: Sequence[int] | None = None) -> Tensor:
-    """The same elements in another shape, always as a view. Unlike PyTorch's, it works whatever the strides."""
+def view(self: Tensor, *shape: Any, size: Sequence[int] | None = None, dtype: DType | None = None) -> Tensor:
+    """The same elements in another shape, always as a view. Unlike PyTorch's, it works whatever the strides.
+
+    Given a dtype of the same width instead, it copies the bits to a tensor of that dtype.
+    """
+    if dtype or (shape and type(shape[0]) is DType):
+        return reinterpreted(self, dtype or shape[0])
     return derive(self, _reshape, "view", *spread(shape, size))
 
 
@@ -109,17 +113,20 @@ def _squeeze(shape: Shape, dims: tuple[int, ...] | None) -> Chain:
     return reshaping([size for dim, size in enumerate(shape) if size != 1 or dim not in chosen])
 
 
-def squeeze(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
+def squeeze(input: Tensor, dim: int | Sequence[int] | None = None, *, axis: int | None = None) -> Tensor:
+    dim = dim if axis is None else axis
     return derive(input, _squeeze, None if dim is None else spread((dim,)))
 
 
-def _unsqueeze(shape: Shape, dim: int) -> Chain:
+def _unsqueeze(shape: Shape, dim: int | None) -> Chain:
+    if dim is None:
+        raise TypeError("unsqueeze: give the place of the new dimension.")
     dim = wrap_dim("unsqueeze", dim, len(shape) + 1)
     return reshaping((*shape[:dim], 1, *shape[dim:]))
 
 
-def unsqueeze(input: Tensor, dim: int) -> Tensor:
-    return derive(input, _unsqueeze, dim)
+def unsqueeze(input: Tensor, dim: int | None = None, *, axis: int | None = None) -> Tensor:
+    return derive(input, _unsqueeze, dim if axis is None else axis)
 
 
 def _permute(shape: Shape, *dims: int) -> Chain:
@@ -198,6 +205,7 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
     return derive(input, _select, dim, index)
 
 
+@common_keywords
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple([derive(input, _select, dim, index) for index in range(_sized_dim("unbind", input.shape, dim)[1])])
 
@@ -226,8 +234,11 @@ def _split(shape: Shape, dim: int, piece: Any) -> Sequence[int]:
     return lengths
 
 
-def split(tensor: Tensor, split_size: Any, dim: int = 0) -> tuple[Tensor, ...]:
+def split(
+    tensor: Tensor, split_size: Any = None, dim: int = 0, *, split_size_or_sections: Any = None
+) -> tuple[Tensor, ...]:
     """Views of consecutive pieces along `dim`: of one size (the last may be smaller), or of the listed sizes."""
+    split_size = split_size_or_sections if split_size is None else split_size
     listed = isinstance(split_size, tuple | list)
     how = tuple(map(operator.index, split_size)) if listed else operator.index(split_size)
     return _cut(tensor, _split, operator.index(dim), how)
@@ -240,8 +251,8 @@ def _chunk(shape: Shape, dim: int, chunks: int) -> Sequence[int]:
     return _split(shape, dim, -(-size // chunks)) if size else [0] * chunks
 
 
-def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-    return _cut(input, _chunk, operator.index(dim), operator.index(chunks))
+def chunk(input: Tensor, chunks: int, dim: int = 0, *, axis: int | None = None) -> tuple[Tensor, ...]:
+    return _cut(input, _chunk, operator.index(dim if axis is None else axis), operator.index(chunks))
 
 
 def is_contiguous(self: Tensor, memory_format: MemoryFormat | None = None) -> bool:
@@ -272,16 +283,18 @@ def _joining(dim: int, *specs: Spec) -> tuple[int, DType, list[int] | None]:
     return dim, dtype, None if len(chosen) == len(specs) and all(spec.dtype is dtype for spec in specs) else chosen
 
 
-def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None) -> Tensor:
     """Joins tensors along a dimension that they have."""
     if isinstance(tensors, TensorBase) or not tensors:
         raise ValueError("cat: expected a list or tuple of at least one tensor.")
     for x in tensors:
         require_tensor("cat", x)
-    dim, dtype, chosen = _joining(operator.index(dim), *[x._spec for x in tensors])
-    return apply(CAT, (dim,), *(tensors if chosen is None else [converted(tensors[n], dtype) for n in chosen]))
+    dim, dtype, chosen = _joining(operator.index(dim if axis is None else axis), *[x._spec for x in tensors])
+    result = apply(CAT, (dim,), *(tensors if chosen is None else [converted(tensors[n], dtype) for n in chosen]))
+    return result if out is None else written_to(out, result, "cat")
 
 
+@common_keywords
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors of one shape along a new dimension."""
     for x in tensors:

@@ -1,4 +1,4 @@
-"""The `Tensor` class: its properties, and the list of functions that are also its methods."""
+"""The `Tensor` class: its properties, conversions and operators. `methods` lists the functions that it inherits."""
 
 from __future__ import annotations
 
@@ -15,23 +15,25 @@ from brazier._core.dtypes import DType, Number
 from brazier._core.shapes import wrap_dim
 from brazier._ops import arithmetic
 from brazier._ops.op import Array, Op
-from brazier._tensor import complex as complex_numbers
 from brazier._tensor import (
+    arranging,
     conversion,
     creation,
     exchange,
     gradients,
     indexing,
+    mathematical,
     pointwise,
     printing,
     products,
-    random,
     reductions,
     shaping,
-    writes,
 )
+from brazier._tensor import complex as complex_numbers
 from brazier._tensor.aliases import strides_of
 from brazier._tensor.base import TensorBase, TensorOrNumber, alias, apply, node_of, require_tensor, set_tensor_class
+from brazier._tensor.in_place_methods import InPlaceMethods
+from brazier._tensor.methods import Methods
 from brazier._tensor.writes import in_place
 
 _OPERANDS = (TensorBase, float, int, complex, np.number, np.bool_)
@@ -56,10 +58,10 @@ def _restore(cls: type, array: Array, device: str, requires_grad: bool) -> Tenso
     return gradients.requires_grad_(alias(creation.tensor(array, device=device), cls), requires_grad)
 
 
-class Tensor(TensorBase):
+class Tensor(Methods, InPlaceMethods):
     """An array of one dtype on one device, with PyTorch's methods. Make one with `brazier.tensor` or a factory.
 
-    Ops on the JIT devices are recorded, and run when a result is read. `Tensor(data)` gives float32, and
+    Ops on the JIT devices are recorded, and run when a result is read. `Tensor(data)` gives floats, and
     `Tensor(2, 3)` gives zeros of that shape.
     """
 
@@ -68,11 +70,7 @@ class Tensor(TensorBase):
     __array_priority__ = 1000
 
     def __new__(cls, *args: Any, device: Any = None) -> Tensor:
-        if args and builtins.all(type(arg) is builtins.int for arg in args):
-            return alias(creation.zeros(args, device=device), cls)
-        (data,) = args or ([],)
-        dtype = None if isinstance(data, TensorBase) else dtypes.float32
-        return alias(creation.as_tensor(data, dtype, device), cls)
+        return alias(creation.constructed(args, None, device), cls)
 
     # Asking
 
@@ -97,12 +95,35 @@ class Tensor(TensorBase):
     def element_size(self) -> builtins.int:
         return self.dtype.itemsize
 
+    @property
+    def nbytes(self) -> builtins.int:
+        return self.numel() * self.dtype.itemsize
+
+    def is_signed(self) -> builtins.bool:
+        return self.dtype.is_signed
+
+    def is_nonzero(self) -> builtins.bool:
+        return builtins.bool(conversion.item(self))
+
     def is_floating_point(self) -> builtins.bool:
         return self.dtype.is_floating_point
 
     @property
     def is_cuda(self) -> builtins.bool:
         return self.device.type == "cuda"
+
+    @property
+    def is_cpu(self) -> builtins.bool:
+        return self.device.type in ("cpu", "numpy")
+
+    def get_device(self) -> builtins.int:
+        """The GPU's index, or -1."""
+        return -1 if self.device.index is None else self.device.index
+
+    ndimension = dim
+    nelement = numel
+    itemsize = property(element_size)
+    is_sparse = is_meta = False
 
     # Autodiff
 
@@ -157,9 +178,6 @@ class Tensor(TensorBase):
 
     real = property(complex_numbers.real)
     imag = property(complex_numbers.imag)
-    is_complex = complex_numbers.is_complex
-    conj = complex_numbers.conj
-    angle = complex_numbers.angle
 
     # Converting
 
@@ -172,7 +190,12 @@ class Tensor(TensorBase):
     def type_as(self, other: Tensor) -> Tensor:
         return conversion.to(self, other)
 
+    def pin_memory(self, device: Any = None) -> Tensor:
+        """This tensor. The devices stage their own transfers."""
+        return self
+
     to = conversion.to
+    type = conversion.typed
     clone = conversion.clone
     detach = conversion.detach
     numpy = conversion.numpy
@@ -190,6 +213,8 @@ class Tensor(TensorBase):
     bfloat16 = _converter(dtypes.bfloat16)
     float = _converter(dtypes.float32)
     double = _converter(dtypes.float64)
+    cfloat = _converter(dtypes.complex64)
+    cdouble = _converter(dtypes.complex128)
 
     # Making
 
@@ -204,6 +229,9 @@ class Tensor(TensorBase):
 
     def new_tensor(self, data: Any, **options: Any) -> Tensor:
         return creation.tensor(data, **creation.like(self, **options))
+
+    def new(self, *args: Any, device: Any = None) -> Tensor:
+        return creation.constructed(args, self.dtype, device or self.device)
 
     new_empty = new_zeros
 
@@ -226,196 +254,26 @@ class Tensor(TensorBase):
     def expand_as(self, other: Tensor) -> Tensor:
         return shaping.expand(self, other.shape)
 
-    view = shaping.view
-    expand = shaping.expand
-    repeat = shaping.repeat
-    contiguous = shaping.contiguous
-    is_contiguous = shaping.is_contiguous
-    reshape = shaping.reshape
-    flatten = shaping.flatten
-    unflatten = shaping.unflatten
-    squeeze = shaping.squeeze
-    unsqueeze = shaping.unsqueeze
-    permute = shaping.permute
-    transpose = shaping.transpose
-    t = shaping.t
-    broadcast_to = shaping.broadcast_to
-    narrow = shaping.narrow
-    select = shaping.select
-    unbind = shaping.unbind
-    split = shaping.split
-    chunk = shaping.chunk
-    flip = shaping.flip
+    @property
+    def H(self) -> Tensor:  # noqa: N802
+        return shaping.t(self).conj()
 
-    # Selecting
+    mH = property(arranging.adjoint)  # noqa: N815
+
+    # Those whose function takes the tensor in another place
 
     def where(self, condition: Tensor, other: TensorOrNumber) -> Tensor:
         return pointwise.where(condition, self, other)
 
-    __getitem__ = indexing.getitem
-    __setitem__ = indexing.setitem
-    gather = indexing.gather
-    scatter = indexing.scatter
-    scatter_add = indexing.scatter_add
-    index_select = indexing.index_select
-    index_add = indexing.index_add
-    index_put = indexing.index_put
-    masked_select = indexing.masked_select
-    nonzero = indexing.nonzero
+    def polygamma(self, n: builtins.int) -> Tensor:
+        return mathematical.polygamma(n, self)
 
-    # Computing
-
-    neg = pointwise.neg
-    abs = pointwise.abs
-    floor = pointwise.floor
-    ceil = pointwise.ceil
-    trunc = pointwise.trunc
-    round = pointwise.round
-    sign = pointwise.sign
-    relu = pointwise.relu
-    reciprocal = pointwise.reciprocal
-    square = pointwise.square
-    sqrt = pointwise.sqrt
-    rsqrt = pointwise.rsqrt
-    exp = pointwise.exp
-    expm1 = pointwise.expm1
-    log = pointwise.log
-    log1p = pointwise.log1p
-    sin = pointwise.sin
-    cos = pointwise.cos
-    tanh = pointwise.tanh
-    sigmoid = pointwise.sigmoid
-    erf = pointwise.erf
-    add = pointwise.add
-    sub = pointwise.sub
-    mul = pointwise.mul
-    div = pointwise.div
-    true_divide = pointwise.true_divide
-    floor_divide = pointwise.floor_divide
-    fmod = pointwise.fmod
-    remainder = pointwise.remainder
-    pow = pointwise.pow
-    maximum = pointwise.maximum
-    minimum = pointwise.minimum
-    clamp = pointwise.clamp
-    clip = pointwise.clamp
-    clamp_min = pointwise.clamp_min
-    clamp_max = pointwise.clamp_max
-    lerp = pointwise.lerp
-    addcmul = pointwise.addcmul
-    addcdiv = pointwise.addcdiv
-    eq = pointwise.eq
-    ne = pointwise.ne
-    lt = pointwise.lt
-    le = pointwise.le
-    gt = pointwise.gt
-    ge = pointwise.ge
-    bitwise_not = pointwise.bitwise_not
-    bitwise_and = pointwise.bitwise_and
-    bitwise_or = pointwise.bitwise_or
-    bitwise_xor = pointwise.bitwise_xor
-    bitwise_left_shift = pointwise.bitwise_left_shift
-    bitwise_right_shift = pointwise.bitwise_right_shift
-    logical_not = pointwise.logical_not
-    logical_and = pointwise.logical_and
-    logical_or = pointwise.logical_or
-    logical_xor = pointwise.logical_xor
-    isnan = pointwise.isnan
-    isinf = pointwise.isinf
-    isfinite = pointwise.isfinite
-    isclose = pointwise.isclose
-    allclose = pointwise.allclose
-    equal = pointwise.equal
-    masked_fill = pointwise.masked_fill
-    tril = pointwise.tril
-    triu = pointwise.triu
-    sum = reductions.sum
-    prod = reductions.prod
-    mean = reductions.mean
-    amax = reductions.amax
-    amin = reductions.amin
-    max = reductions.max
-    min = reductions.min
-    argmax = reductions.argmax
-    argmin = reductions.argmin
-    logsumexp = reductions.logsumexp
-    any = reductions.any
-    all = reductions.all
-    var = reductions.var
-    std = reductions.std
-    cumsum = reductions.cumsum
-    softmax = reductions.softmax
-    log_softmax = reductions.log_softmax
-    matmul = products.matmul
-    mm = products.mm
-    bmm = products.bmm
-    mv = products.mv
-    dot = products.dot
-    outer = products.outer
-    addmm = products.addmm
-    bernoulli = random.bernoulli
-    multinomial = random.multinomial
-
-    # Writing
-
-    copy_ = writes.copy_
-    fill_ = writes.fill_
-    zero_ = writes.zero_
-    uniform_ = random.uniform_
-    normal_ = random.normal_
-    bernoulli_ = random.bernoulli_
-    neg_ = in_place(pointwise.neg)
-    abs_ = in_place(pointwise.abs)
-    floor_ = in_place(pointwise.floor)
-    ceil_ = in_place(pointwise.ceil)
-    trunc_ = in_place(pointwise.trunc)
-    round_ = in_place(pointwise.round)
-    sign_ = in_place(pointwise.sign)
-    relu_ = in_place(pointwise.relu)
-    reciprocal_ = in_place(pointwise.reciprocal)
-    square_ = in_place(pointwise.square)
-    sqrt_ = in_place(pointwise.sqrt)
-    rsqrt_ = in_place(pointwise.rsqrt)
-    exp_ = in_place(pointwise.exp)
-    expm1_ = in_place(pointwise.expm1)
-    log_ = in_place(pointwise.log)
-    log1p_ = in_place(pointwise.log1p)
-    sin_ = in_place(pointwise.sin)
-    cos_ = in_place(pointwise.cos)
-    tanh_ = in_place(pointwise.tanh)
-    sigmoid_ = in_place(pointwise.sigmoid)
-    erf_ = in_place(pointwise.erf)
-    add_ = in_place(pointwise.add)
-    sub_ = in_place(pointwise.sub)
-    mul_ = in_place(pointwise.mul)
-    div_ = in_place(pointwise.div)
-    floor_divide_ = in_place(pointwise.floor_divide)
-    fmod_ = in_place(pointwise.fmod)
-    remainder_ = in_place(pointwise.remainder)
-    pow_ = in_place(pointwise.pow)
-    clamp_ = in_place(pointwise.clamp)
-    clamp_min_ = in_place(pointwise.clamp_min)
-    clamp_max_ = in_place(pointwise.clamp_max)
-    lerp_ = in_place(pointwise.lerp)
-    addcmul_ = in_place(pointwise.addcmul)
-    addcdiv_ = in_place(pointwise.addcdiv)
-    bitwise_not_ = in_place(pointwise.bitwise_not)
-    bitwise_and_ = in_place(pointwise.bitwise_and)
-    bitwise_or_ = in_place(pointwise.bitwise_or)
-    bitwise_xor_ = in_place(pointwise.bitwise_xor)
-    bitwise_left_shift_ = in_place(pointwise.bitwise_left_shift)
-    bitwise_right_shift_ = in_place(pointwise.bitwise_right_shift)
-    masked_fill_ = in_place(pointwise.masked_fill)
-    tril_ = in_place(pointwise.tril)
-    triu_ = in_place(pointwise.triu)
-    clip_ = clamp_
-    scatter_ = in_place(indexing.scatter)
-    scatter_add_ = in_place(indexing.scatter_add)
-    index_add_ = in_place(indexing.index_add)
-    index_put_ = in_place(indexing.index_put)
+    polygamma_ = in_place(polygamma)
 
     # Operators
 
+    __getitem__ = indexing.getitem
+    __setitem__ = indexing.setitem
     __add__ = _operator(arithmetic.add)
     __radd__ = _operator(arithmetic.add, swapped=True)
     __sub__ = _operator(arithmetic.sub)
@@ -438,18 +296,18 @@ class Tensor(TensorBase):
     __rlshift__ = _operator(arithmetic.left_shift, swapped=True)
     __rshift__ = _operator(arithmetic.right_shift)
     __rrshift__ = _operator(arithmetic.right_shift, swapped=True)
-    __iadd__ = add_
-    __isub__ = sub_
-    __imul__ = mul_
-    __itruediv__ = div_
-    __ifloordiv__ = floor_divide_
-    __imod__ = remainder_
-    __ipow__ = pow_
-    __ilshift__ = bitwise_left_shift_
-    __irshift__ = bitwise_right_shift_
-    __ixor__ = bitwise_xor_
-    __iand__ = bitwise_and_
-    __ior__ = bitwise_or_
+    __iadd__ = InPlaceMethods.add_
+    __isub__ = InPlaceMethods.sub_
+    __imul__ = InPlaceMethods.mul_
+    __itruediv__ = InPlaceMethods.div_
+    __ifloordiv__ = InPlaceMethods.floor_divide_
+    __imod__ = InPlaceMethods.remainder_
+    __ipow__ = InPlaceMethods.pow_
+    __ilshift__ = InPlaceMethods.bitwise_left_shift_
+    __irshift__ = InPlaceMethods.bitwise_right_shift_
+    __ixor__ = InPlaceMethods.bitwise_xor_
+    __iand__ = InPlaceMethods.bitwise_and_
+    __ior__ = InPlaceMethods.bitwise_or_
     __eq__ = _operator(arithmetic.eq)  # type: ignore[assignment]
     __ne__ = _operator(arithmetic.ne)  # type: ignore[assignment]
     __lt__ = _operator(arithmetic.lt)
@@ -461,11 +319,15 @@ class Tensor(TensorBase):
     __invert__ = pointwise.bitwise_not
     __pow__ = pointwise.pow
     __matmul__ = products.matmul
+    __rdiv__ = __rtruediv__
     __hash__ = object.__hash__
     __repr__ = printing.describe
 
     def __pos__(self) -> Tensor:
         return self
+
+    def __rmatmul__(self, other: Any) -> Tensor:
+        return products.matmul(creation.as_tensor(other, device=self.device), self)
 
     def __rpow__(self, base: Number) -> Tensor:
         return pointwise.pow(base, self)
@@ -483,14 +345,19 @@ class Tensor(TensorBase):
     def __contains__(self, element: TensorOrNumber) -> builtins.bool:
         return builtins.bool(reductions.any(self == element))
 
-    def __bool__(self) -> builtins.bool:
-        return builtins.bool(conversion.item(self))
+    __bool__ = is_nonzero
 
     def __int__(self) -> builtins.int:
         return builtins.int(conversion.item(self))
 
     def __float__(self) -> builtins.float:
         return builtins.float(conversion.item(self))
+
+    def __complex__(self) -> complex:
+        return complex(conversion.item(self))
+
+    def __reversed__(self) -> Tensor:
+        return shaping.flip(self, 0)
 
     def __index__(self) -> builtins.int:
         if self.dtype.is_inexact or self.numel() != 1:
@@ -534,3 +401,15 @@ set_tensor_class(Tensor)
 
 def is_tensor(obj: object) -> bool:
     return isinstance(obj, Tensor)
+
+
+def numel(input: Tensor) -> int:
+    return input.numel()
+
+
+def is_floating_point(input: Tensor) -> bool:
+    return input.is_floating_point()
+
+
+def is_nonzero(input: Tensor) -> bool:
+    return input.is_nonzero()

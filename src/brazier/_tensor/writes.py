@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from brazier._autodiff.modes import MODE
+from brazier._autodiff.modes import MODE, enable_grad
 from brazier._autodiff.tape import Node, Watch, tick
 from brazier._core.errors import DTypeError, ShapeError
 from brazier._core.shapes import Size, broadcasts_to
@@ -16,7 +16,7 @@ from brazier._ops.op import Op
 from brazier._ops.signature import NUMBERS, SIGNATURES, Boxed, signature_of
 from brazier._ops.value import Value
 from brazier._tensor import conversion
-from brazier._tensor.base import TensorBase, TensorOrNumber, apply, node_of, value_of, wrap
+from brazier._tensor.base import TensorBase, TensorOrNumber, alias, apply, node_of, value_of, wrap
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
@@ -120,6 +120,27 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
                 )
         if result is not self:
             _write(self, result, stamp, adopt=result._cell is not self._cell)
+        return self
+
+    method.__name__ = method.__qualname__ = name
+    return method
+
+
+def rearranged_in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The method `name_`, which turns its tensor into the view `name` of what it was."""
+    name = f"{function.__name__}_"
+
+    @functools.wraps(function)
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        _check_writable(name, self, allow_overlap=True)
+        before = alias(self)
+        before._node, before._link = node_of(self), self._link
+        if before._node is None or before._node.signature is None:
+            self.data = function(alias(self), *args, **kwargs)
+        else:
+            with enable_grad():
+                after = function(before, *args, **kwargs)
+            self._spec, self._view, self._node, self._link = after._spec, after._view, after._node, after._link
         return self
 
     method.__name__ = method.__qualname__ = name
