@@ -3,23 +3,33 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from brazier._core import dtypes
+from brazier._autodiff.modes import set_grad_enabled
 from brazier._core.device import Device
 from brazier._ops.updates import ADAM_UPDATE
-from brazier._tensor.creation import tensor, zeros_like
+from brazier._tensor.creation import zeros_like
 from brazier._tensor.gradients import get_grad
 from brazier._tensor.tensor import Tensor
-from brazier.optim._fused import FusedOptimizer, require_not_negative, run_update
+from brazier.optim._fused import FusedOptimizer, as_real, assign, require_betas, require_not_negative, run_update
 from brazier.optim._optimizer import Group, Params
 
 
-class Adam(FusedOptimizer):
-    """Steps against the gradient's running mean, divided by the root of its running mean square.
+@contextmanager
+def _cautious_decay(group: Group, parameters: list[Tensor], states: dict[Tensor, Any]) -> Iterator[None]:
+    """Around an update without decay, shrinks the elements that the update itself moves towards zero."""
+    with set_grad_enabled(group["differentiable"]):
+        before = [as_real(parameter).clone() for parameter in parameters]
+        yield
+        for parameter, old in zip(parameters, before, strict=True):
+            agrees = (old >= 0) == (as_real(states[parameter]["exp_avg"]) >= 0)
+            assign(parameter, as_real(parameter) - old * agrees * (group["lr"] * group["weight_decay"]))
 
-    Step counts are Python integers in `state`, so that a step never waits for the device, and tensors in `state_dict`.
-    """
+
+class Adam(FusedOptimizer):
+    """Steps against the gradient's running mean, divided by the root of its running mean square."""
 
     def __init__(
         self,
@@ -38,8 +48,7 @@ class Adam(FusedOptimizer):
         decoupled_weight_decay: bool = False,
     ) -> None:
         require_not_negative(self, lr=lr, eps=eps, weight_decay=weight_decay)
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"{type(self).__name__}: betas must be two numbers from 0 to below 1, not {betas}.")
+        require_betas(self, betas)
         defaults = {
             "lr": lr,
             "betas": betas,
@@ -73,29 +82,20 @@ class Adam(FusedOptimizer):
                     state["max_exp_avg_sq"] = zeros_like(parameter)
                 rows.append(state["max_exp_avg_sq"])
         rate, (beta1, beta2), decay = group["lr"], group["betas"], group["weight_decay"]
-        shrinks = bool(decay and group["decoupled_weight_decay"])
-        options = (bool(decay) and not shrinks, shrinks, bool(group["maximize"]))
+        decoupled, cautious = group["decoupled_weight_decay"], decay and group.get("cautious_weight_decay")
+        options = (bool(decay and not decoupled), bool(decay and decoupled and not cautious), bool(group["maximize"]))
         for (_, step), rows in batches.items():
             step_size, correction = rate / (1 - beta1**step), (1 - beta2**step) ** -0.5
             numbers = (step_size, beta1, beta2, correction, group["eps"], decay, 1 - rate * decay)
-            run_update(group, ADAM_UPDATE, 3 if amsgrad else 2, options, numbers, rows)
-
-    def state_dict(self) -> dict[str, Any]:
-        saved = super().state_dict()
-        for state in saved["state"].values():
-            if "step" in state:
-                state["step"] = tensor(state["step"], dtype=dtypes.float32, device=state["exp_avg"].device)
-        return saved
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
-        for state in self.state.values():
-            if "step" in state:
-                state["step"] = int(state["step"])
+            with _cautious_decay(group, rows[1 :: 5 if amsgrad else 4], states) if cautious else nullcontext():
+                run_update(group, ADAM_UPDATE, 3 if amsgrad else 2, options, numbers, rows)
 
 
 class AdamW(Adam):
-    """Adam whose weight decay shrinks the parameters directly, instead of adding to the gradient."""
+    """Adam whose weight decay shrinks the parameters directly, instead of adding to the gradient.
+
+    With `cautious_weight_decay`, an element shrinks only where it has the sign of its gradient's running mean.
+    """
 
     def __init__(
         self,
@@ -111,6 +111,7 @@ class AdamW(Adam):
         capturable: bool = False,
         differentiable: bool = False,
         fused: bool | None = None,
+        cautious_weight_decay: bool = False,
     ) -> None:
         super().__init__(
             params,
@@ -126,3 +127,6 @@ class AdamW(Adam):
             fused=fused,
             decoupled_weight_decay=True,
         )
+        if cautious_weight_decay:  # Otherwise the groups have exactly PyTorch's keys.
+            for options in (self.defaults, *self.param_groups):
+                options.setdefault("cautious_weight_decay", True)

@@ -1,13 +1,14 @@
-"""What the optimizers share whose whole step is one op."""
+"""What the built-in optimizers share, and the way to take a whole step as one op."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
-from brazier._autodiff.modes import enable_grad
+from brazier._autodiff.modes import enable_grad, set_grad_enabled
 from brazier._core.errors import DeviceError
 from brazier._ops.updates import Update
+from brazier._tensor.complex import view_as_complex, view_as_real
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.writes import overwrite
 from brazier.optim._optimizer import Closure, Group, Optimizer
@@ -19,33 +20,53 @@ def require_not_negative(optimizer: Optimizer, **options: Any) -> None:
             raise ValueError(f"{type(optimizer).__name__}: {name} cannot be negative, but is {value}.")
 
 
+def require_betas(optimizer: Optimizer, betas: Sequence[float], count: int = 2) -> None:
+    if len(betas) != count or not all(0 <= beta < 1 for beta in betas):
+        raise ValueError(f"{type(optimizer).__name__}: betas must be {count} numbers from 0 to below 1, not {betas}.")
+
+
+def as_real(x: Tensor) -> Tensor:
+    """The two parts of a complex number are optimized as two real ones."""
+    return view_as_real(x) if x.dtype.is_complex else x
+
+
+def assign(target: Tensor, value: Tensor) -> None:
+    """Writes a new value for `as_real(target)`."""
+    target.copy_(view_as_complex(value) if target.dtype.is_complex else value)
+
+
+def stray_state(parameter: Tensor, stray: Tensor) -> DeviceError:
+    return DeviceError(
+        f"optimizer.step: the parameters are on {parameter.device}, but state {tuple(stray.shape)} is on "
+        f"{stray.device}. After moving a model, call `optimizer.load_state_dict(optimizer.state_dict())`."
+    )
+
+
 def run_update(
     group: Group, op: Update, states: int, options: tuple[bool, ...], numbers: Sequence[Any], rows: list[Tensor]
 ) -> None:
     """`rows` holds a gradient, its parameter and `states` tensors of state, for one parameter after another."""
     targets = rows.copy()
     del targets[:: states + 2]
-    if not group["differentiable"]:
+    if not group["differentiable"] and not any(grad._spec.dtype.is_complex for grad in rows[:: states + 2]):
         try:
             overwrite(targets, op, (states, options), numbers, rows)
         except DeviceError:
             if len({x.device for x in rows}) == 1:
                 raise
-            stray = next(x for x in rows if x.device is not rows[1].device)
-            raise DeviceError(
-                f"optimizer.step: the parameters are on {rows[1].device}, but state {tuple(stray.shape)} is on "
-                f"{stray.device}. After moving a model, call `optimizer.load_state_dict(optimizer.state_dict())`."
-            ) from None
+            raise stray_state(rows[1], next(x for x in rows if x.device is not rows[1].device)) from None
         return
     # The rules save their operands, which must therefore be kept from the writes.
-    with enable_grad():
-        results = op.decompose(*numbers, *[x.clone() for x in rows], states, options)
+    with set_grad_enabled(group["differentiable"]):
+        results = op.decompose(*numbers, *[as_real(x).clone() for x in rows], states, options)
         for target, result in zip(targets, results, strict=True):
-            target.copy_(result)
+            assign(target, result)
 
 
 class FusedOptimizer(Optimizer):
     """Updates one group at a time."""
+
+    _host_numbers: ClassVar[dict[str, Callable[[Any], Any]]] = {"step": int}
 
     def step(self, closure: Closure | None = None) -> Any:
         """Updates the parameters that have a gradient. `closure` recomputes the loss, which is then returned."""

@@ -5,10 +5,13 @@ from __future__ import annotations
 import copy
 import functools
 import warnings
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
+from brazier._core import dtypes
+from brazier._tensor.creation import tensor
+from brazier._tensor.gradients import RemovableHandle
 from brazier._tensor.tensor import Tensor
 
 Group: TypeAlias = dict[str, Any]
@@ -21,7 +24,17 @@ def _flushing(step: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(step)
     def flushed(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
-        loss = step(self, *args, **kwargs)
+        if self._is_stepping:  # A subclass calls its parent's step.
+            return step(self, *args, **kwargs)
+        for hook in self._hooks_for("step_pre"):
+            (_, *args), kwargs = hook(self, (self, *args), kwargs) or ((self, *args), kwargs)  # type: ignore[assignment]
+        self._is_stepping = True
+        try:
+            loss = step(self, *args, **kwargs)
+        finally:
+            del self._is_stepping
+        for hook in self._hooks_for("step_post"):
+            hook(self, (self, *args), kwargs)
         for device in {parameter._spec.device for group in self.param_groups for parameter in group["params"]}:
             device._backend.flush()
         return loss
@@ -46,6 +59,10 @@ class Optimizer:
 
     `params` is parameters, (name, parameter) pairs, or groups: dicts with "params" and the options that differ.
     """
+
+    #: Entries of `state` that are Python numbers, so that no step waits for the device, and tensors in `state_dict`.
+    _host_numbers: ClassVar[dict[str, Callable[[Any], Any]]] = {}
+    _is_stepping = False
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         name = type(self).__name__
@@ -113,6 +130,8 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The groups and the state, with each parameter replaced by its position among all groups."""
+        for hook in self._hooks_for("state_dict_pre"):
+            hook(self)
         positions: dict[Tensor, int] = {}
         for position, parameter in enumerate(x for group in self.param_groups for x in group["params"]):
             positions.setdefault(parameter, position)
@@ -124,10 +143,21 @@ class Optimizer:
             for group in self.param_groups
         ]
         state = {positions.get(key, key): copy.copy(value) for key, value in self.state.items()}
-        return {"state": state, "param_groups": groups}
+        for parameter, position in positions.items():
+            for name in self._host_numbers.keys() & state.get(position, ()):
+                state[position][name] = tensor(
+                    float(state[position][name]), dtype=dtypes.float32, device=parameter.device
+                )
+        saved = {"state": state, "param_groups": groups}
+        for hook in self._hooks_for("state_dict_post"):
+            saved = hook(self, saved) or saved
+        return saved
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Takes the options and a copy of the state from an optimizer whose groups had the same sizes."""
+        state_dict = dict(state_dict)
+        for hook in self._hooks_for("load_state_dict_pre"):
+            state_dict = hook(self, state_dict) or state_dict
         saved = copy.deepcopy(state_dict["param_groups"])
         theirs, ours = ([len(group["params"]) for group in groups] for groups in (saved, self.param_groups))
         if theirs != ours:
@@ -141,8 +171,53 @@ class Optimizer:
             group.update({**own, **group, "params": own["params"]})
         state: defaultdict[Tensor, Any] = defaultdict(dict)
         for key, value in state_dict["state"].items():
-            state[parameters.get(key, key)] = _placed_like(parameters[key], value) if key in parameters else value
-        self.state, self.param_groups = state, saved
+            if key in parameters:
+                numbers = {name: kind(value[name]) for name, kind in self._host_numbers.items() if name in value}
+                value = _placed_like(parameters[key], value | numbers if numbers else value)
+            state[parameters.get(key, key)] = value
+        self.__setstate__({"state": state, "param_groups": saved})
+        for hook in self._hooks_for("load_state_dict_post"):
+            hook(self)
+
+    def _hooks_for(self, event: str) -> list[Callable[..., Any]]:
+        return [*vars(self)["_hooks"][event].values()] if "_hooks" in vars(self) else []
+
+    def _register(self, event: str, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        hooks = vars(self).setdefault("_hooks", defaultdict(OrderedDict))[event]
+        handle = RemovableHandle(hooks, hook)
+        hooks.move_to_end(handle.id, last=not prepend)
+        return handle
+
+    def register_step_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls `hook(optimizer, args, kwargs)` before each step. It may return other `(args, kwargs)`."""
+        return self._register("step_pre", hook)
+
+    def register_step_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls `hook(optimizer, args, kwargs)` after each step."""
+        return self._register("step_post", hook)
+
+    def register_state_dict_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(optimizer)` before the state is collected."""
+        return self._register("state_dict_pre", hook, prepend)
+
+    def register_state_dict_post_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(optimizer, state_dict)` with the collected state. It may return a replacement."""
+        return self._register("state_dict_post", hook, prepend)
+
+    def register_load_state_dict_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(optimizer, state_dict)` before loading. It may return a replacement."""
+        return self._register("load_state_dict_pre", hook, prepend)
+
+    def register_load_state_dict_post_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(optimizer)` after loading."""
+        return self._register("load_state_dict_post", hook, prepend)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Hooks stay with the original."""
+        return {name: value for name, value in vars(self).items() if name not in ("_hooks", "_is_stepping")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         groups = []
