@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import OrderedDict
-from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, MutableMapping, ValuesView
 from typing import Any, Self
 
 from brazier._tensor.parameter import Parameter
@@ -18,6 +18,14 @@ def _position(container: Any, index: int) -> int:
     if not -length <= index < length:
         raise IndexError(f"{type(container).__name__}: index {index} is out of range for a length of {length}.")
     return index % length
+
+
+def _learned(value: Any) -> Any:
+    return Parameter(value) if isinstance(value, Tensor) and not isinstance(value, Parameter) else value
+
+
+def _parameter_lines(module: Module) -> str:
+    return "\n".join(f"({name}): Parameter {x._spec}" for name, x in module.named_parameters(recurse=False))
 
 
 class _ModuleSequence(Module):
@@ -185,8 +193,7 @@ class ParameterList(Module):
         return getattr(self, str(_position(self, index)))
 
     def __setitem__(self, index: int, value: Any) -> None:
-        is_plain = isinstance(value, Tensor) and not isinstance(value, Parameter)
-        setattr(self, str(_position(self, index)), Parameter(value) if is_plain else value)
+        setattr(self, str(_position(self, index)), _learned(value))
 
     def append(self, value: Any) -> Self:
         self._length += 1
@@ -202,5 +209,38 @@ class ParameterList(Module):
 
     __iadd__ = extend
 
-    def extra_repr(self) -> str:
-        return "\n".join(f"({name}): Parameter {x._spec}" for name, x in self.named_parameters(recurse=False))
+    extra_repr = _parameter_lines
+
+
+class ParameterDict(Module, MutableMapping[str, Any]):
+    """A dict whose parameters are registered. As in PyTorch, the keys of a plain dict are taken in sorted order."""
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        self._keys: dict[str, None] = {}
+        self.update(() if parameters is None else parameters)
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._keys:
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        setattr(self, key, _learned(value))
+        self._keys[key] = None
+
+    def __delitem__(self, key: str) -> None:
+        del self._keys[key]
+        delattr(self, key)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def update(self, parameters: Any) -> None:  # type: ignore[override]
+        super().update(sorted(parameters.items()) if type(parameters) is dict else parameters)
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+    extra_repr = _parameter_lines

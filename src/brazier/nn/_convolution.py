@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from brazier._backends.registry import DeviceLike
@@ -21,6 +22,7 @@ class _Convolution(Module):
     bias: Parameter | None
     _rank: ClassVar[int]
     _function: ClassVar[staticmethod[..., Tensor]]
+    transposed: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -52,10 +54,12 @@ class _Convolution(Module):
         self.stride = per_dimension(name, "stride", stride, rank)
         self.padding = padding if isinstance(padding, str) else per_dimension(name, "padding", padding, rank)
         self.dilation = per_dimension(name, "dilation", dilation, rank)
+        self.output_padding = (0,) * rank
         self.groups = groups
         self.padding_mode = padding_mode
         self._margins()  # A padding that cannot work is refused now, not at the first call.
-        shape = (out_channels, in_channels // groups, *self.kernel_size)
+        rows, columns = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
+        shape = (rows, columns // groups, *self.kernel_size)
         self.weight = Parameter(empty(shape, device=device, dtype=dtype))
         self.register_parameter("bias", Parameter(empty(out_channels, device=device, dtype=dtype)) if bias else None)
         self.reset_parameters()
@@ -80,7 +84,8 @@ class _Convolution(Module):
         return self._conv_forward(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
-        changed = self._changed_settings(padding=(0,) * self._rank, dilation=(1,) * self._rank, groups=1)
+        zeros = (0,) * self._rank
+        changed = self._changed_settings(padding=zeros, dilation=(1,) * self._rank, output_padding=zeros, groups=1)
         changed += ("" if self.bias is not None else ", bias=False") + self._changed_settings(padding_mode="zeros")
         return f"{self.in_channels}, {self.out_channels}, {self._settings('kernel_size', 'stride')}{changed}"
 
@@ -101,3 +106,67 @@ class Conv3d(_Convolution):
     """A learned convolution over ([batch,] channels, depth, height, width)."""
 
     _rank, _function = 3, staticmethod(F.conv3d)
+
+
+class _TransposedConvolution(_Convolution):
+    transposed = True
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: DeviceLike = None,
+        dtype: DType | None = None,
+    ) -> None:
+        name = type(self).__name__
+        if padding_mode != "zeros" or isinstance(padding, str):
+            raise ValueError(f'{name}: the padding must be numbers and its mode "zeros".')
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias, padding_mode, device, dtype
+        )
+        self.output_padding = per_dimension(name, "output_padding", output_padding, self._rank)
+
+    def _padding_for(self, input: Tensor, output_size: Sequence[int]) -> list[int]:
+        name, rank = type(self).__name__, self._rank
+        windows = windows_of(name, rank, self.kernel_size, self.stride, self.padding, self.dilation)
+        least = [(n - 1) * w.stride + w.span - 2 * w.before for n, w in zip(input.shape[-rank:], windows, strict=True)]
+        wanted = per_dimension(name, "output_size", output_size[-rank:], rank)
+        extras = [length - shortest for length, shortest in zip(wanted, least, strict=True)]
+        if any(not 0 <= extra < stride for extra, stride in zip(extras, self.stride, strict=True)):
+            raise ShapeError(
+                f"{name}: {tuple(input.shape)} cannot give the lengths {wanted}. They must be at least {tuple(least)}, "
+                "and less than a stride above."
+            )
+        return extras
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        extras = self.output_padding if output_size is None else self._padding_for(input, output_size)
+        return self._function(
+            input, self.weight, self.bias, self.stride, self.padding, extras, self.groups, self.dilation
+        )
+
+
+class ConvTranspose1d(_TransposedConvolution):
+    """The adjoint of `Conv1d`, whose stride enlarges ([batch,] channels, length)."""
+
+    _rank, _function = 1, staticmethod(F.conv_transpose1d)
+
+
+class ConvTranspose2d(_TransposedConvolution):
+    """The adjoint of `Conv2d`, whose stride enlarges ([batch,] channels, height, width)."""
+
+    _rank, _function = 2, staticmethod(F.conv_transpose2d)
+
+
+class ConvTranspose3d(_TransposedConvolution):
+    """The adjoint of `Conv3d`, whose stride enlarges ([batch,] channels, depth, height, width)."""
+
+    _rank, _function = 3, staticmethod(F.conv_transpose3d)

@@ -18,9 +18,9 @@ from brazier.nn._module import Module
 from brazier.nn.functional._linear import padding_row
 
 
-def reset_by_fan_in(weight: Tensor, bias: Tensor | None) -> None:
+def reset_by_fan_in(weight: Tensor, bias: Tensor | None, fan_in: int | None = None) -> None:
     """Draws both uniformly within `1 / sqrt(fan_in)` of zero."""
-    fan_in = math.prod(weight.shape[1:])
+    fan_in = math.prod(weight.shape[1:]) if fan_in is None else fan_in
     bound = 1 / math.sqrt(fan_in) if fan_in else 0.0
     init.uniform_(weight, -bound, bound)
     if bias is not None:
@@ -58,9 +58,40 @@ class Linear(Module):
         return f"{self._settings('in_features', 'out_features')}, bias={self.bias is not None}"
 
 
-class Embedding(Module):
-    """A table of vectors, from indices of (...) to (..., embedding_dim). The row `padding_idx` stays zero."""
+class Bilinear(Module):
+    """`x1 @ weight[n] @ x2 + bias[n]` for each output feature n."""
 
+    weight: Parameter
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: DeviceLike = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        self.in1_features = in1_features
+        self.in2_features = in2_features
+        self.out_features = out_features
+        self.weight = Parameter(empty(out_features, in1_features, in2_features, device=device, dtype=dtype))
+        self.register_parameter("bias", Parameter(empty(out_features, device=device, dtype=dtype)) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        reset_by_fan_in(self.weight, self.bias, self.in1_features)
+
+    def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return F.bilinear(input1, input2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"{self._settings('in1_features', 'in2_features', 'out_features')}, bias={self.bias is not None}"
+
+
+class _Table(Module):
     weight: Parameter
 
     def __init__(
@@ -94,25 +125,64 @@ class Embedding(Module):
 
     @classmethod
     def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, *args: Any, **options: Any) -> Self:
-        """A layer with the given table. The other arguments are the constructor's, from `padding_idx` on."""
+        """A layer with the given table. The other arguments are the constructor's, from the third on."""
         if embeddings.ndim != 2:
             raise ShapeError(f"from_pretrained: the table is {tuple(embeddings.shape)}, but needs two dimensions.")
-        options.update(_weight=embeddings, _freeze=freeze)
-        return cls(*embeddings.shape, *args, **options)
+        layer = cls(*embeddings.shape, *args, **options, _weight=embeddings)  # type: ignore[misc]
+        return layer.requires_grad_(not freeze)
 
     def reset_parameters(self) -> None:
         init.normal_(self.weight)
         if self.padding_idx is not None:
             init.zeros_(self.weight.detach()[self.padding_idx])
 
+    def extra_repr(self) -> str:
+        changed = self._changed_settings(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False)
+        return f"{self.num_embeddings}, {self.embedding_dim}{changed}"
+
+
+class Embedding(_Table):
+    """A table of vectors, from indices of (...) to (..., embedding_dim). The row `padding_idx` stays zero."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(
             input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
         )
 
+
+class EmbeddingBag(_Table):
+    """The "sum", "mean" or "max" of each bag of a table's vectors. Bags are rows, or start at `offsets`."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: DeviceLike = None,
+        dtype: DType | None = None,
+    ) -> None:
+        options = (padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
+        super().__init__(num_embeddings, embedding_dim, *options, _weight, False, device, dtype)
+        self.mode = mode
+        self.include_last_offset = include_last_offset
+
+    def forward(self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None) -> Tensor:
+        options = (self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse)
+        return F.embedding_bag(
+            input, self.weight, offsets, *options, per_sample_weights, self.include_last_offset, self.padding_idx
+        )
+
     def extra_repr(self) -> str:
-        changed = self._changed_settings(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False)
-        return f"{self.num_embeddings}, {self.embedding_dim}{changed}"
+        changed = self._changed_settings(max_norm=None, norm_type=2, scale_grad_by_freq=False)
+        sizes = f"{self.num_embeddings}, {self.embedding_dim}"
+        return f"{sizes}{changed}, {self._settings('mode')}{self._changed_settings(padding_idx=None)}"
 
 
 class Identity(Module):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,6 +12,10 @@ from brazier._tensor.tensor import Tensor
 
 if TYPE_CHECKING:
     from brazier.nn._module import Module
+
+#: The name under which the result of a module's `get_extra_state` is saved, for its `set_extra_state`.
+EXTRA_STATE = "_extra_state"
+_ASSIGN = "assign_to_params_buffers"
 
 
 class IncompatibleKeys(NamedTuple):
@@ -28,23 +33,58 @@ class IncompatibleKeys(NamedTuple):
 def load_state(root: Module, given: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
     if not isinstance(given, Mapping):
         raise TypeError(f"load_state_dict: expected a mapping from names to tensors, not {type(given).__name__}.")
-    known, missing, faults = set(), [], []
-    for path, module in root.named_modules(remove_duplicate=False):
-        for name, own in module._own_state():
-            key = f"{path}.{name}" if path else name
-            known.add(key)
-            if key not in given:
-                if name not in module._optional_state:
-                    missing.append(key)
-            elif fault := _load_tensor(module, name, own, given[key], assign):
-                faults.append(f"{key}: {fault}")
-    unexpected = [key for key in given if key not in known]
-    for label, keys in (("Missing", missing), ("Unexpected", unexpected)):
-        if strict and keys:
-            faults.append(f"{label} key(s): {', '.join(map(str, keys))}. Pass `strict=False` to skip them.")
+    keys, faults = IncompatibleKeys([], []), list[str]()
+    _load_tree(root, dict(given), "", assign, keys, faults)
+    for label, names in zip(("Missing", "Unexpected"), keys, strict=True):
+        if strict and names:
+            faults.append(f"{label} key(s): {', '.join(map(str, names))}. Pass `strict=False` to skip them.")
     if faults:
         raise RuntimeError("\n  ".join([f"load_state_dict: the state does not fit {type(root).__name__}.", *faults]))
-    return IncompatibleKeys(missing, unexpected)
+    return keys
+
+
+def _load_tree(
+    module: Module, state: dict[str, Any], prefix: str, assign: bool, keys: IncompatibleKeys, faults: list[str]
+) -> None:
+    module._load_from_state_dict(state, prefix, {_ASSIGN: assign}, True, *keys, faults)
+    parts: dict[str, dict[str, Any]] = defaultdict(dict)
+    for key, value in state.items():
+        parts[str(key)[len(prefix) :].partition(".")[0]][key] = value
+    for name, child in module._module_table.items():
+        if child is not None:
+            _load_tree(child, parts[name], f"{prefix}{name}.", assign, keys, faults)
+    for hook in module._hooks_at("after load"):
+        hook(module, keys)
+
+
+def load_own_state(
+    self: Module,
+    state_dict: dict[str, Any],
+    prefix: str,
+    local_metadata: dict[str, Any],
+    strict: bool,
+    missing_keys: list[str],
+    unexpected_keys: list[str],
+    error_msgs: list[str],
+) -> None:
+    """Loads one module without its children. A subclass may override it to read an older layout."""
+    for hook in self._hooks_at("before load"):
+        hook(self, state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)
+    own = dict(self._own_state())
+    names = [*own, EXTRA_STATE] if hasattr(self, "set_extra_state") else own
+    for name in names:
+        if (key := prefix + name) not in state_dict:
+            if strict and name not in self._optional_state:
+                missing_keys.append(key)
+        elif name not in own:
+            self.set_extra_state(state_dict[key])
+        elif fault := _load_tensor(self, name, own[name], state_dict[key], local_metadata.get(_ASSIGN, False)):
+            error_msgs.append(f"{key}: {fault}")
+    for key in state_dict if strict else ():
+        if str(key).startswith(prefix):
+            name, dot, _ = str(key)[len(prefix) :].partition(".")
+            if self._module_table.get(name) is None if dot else name not in names:
+                unexpected_keys.append(key)
 
 
 def _load_tensor(module: Module, name: str, own: Tensor, source: Any, assign: bool) -> str | None:

@@ -9,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from brazier._autodiff.modes import no_grad
+from brazier._autodiff.modes import is_grad_enabled, no_grad
 from brazier._backends.registry import DeviceLike
 from brazier._core import dtypes
 from brazier._core.device import Device
@@ -18,10 +18,12 @@ from brazier._tensor.conversion import MemoryFormat, parse_target
 from brazier._tensor.gradients import RemovableHandle
 from brazier._tensor.parameter import Buffer, Parameter
 from brazier._tensor.tensor import Tensor
-from brazier.nn._loading import IncompatibleKeys, load_state
+from brazier.nn._backward_hooks import BackwardHooks
+from brazier.nn._loading import EXTRA_STATE, IncompatibleKeys, load_own_state, load_state
 from brazier.nn._members import Members
 
 _TABLES = ("_parameter_table", "_buffer_table", "_module_table")
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_hooks", "_state_hooks")
 
 
 def _joined(prefix: str, name: str) -> str:
@@ -48,12 +50,16 @@ class Module:
     _non_persistent_buffers_set: set[str]
     _forward_pre_hooks: dict[int, tuple[Callable[..., Any], bool]]
     _forward_hooks: dict[int, tuple[Callable[..., Any], bool, bool]]
+    #: Each hook, and whether it runs before the module's backward pass.
+    _backward_hooks: dict[int, tuple[Callable[..., Any], bool]]
+    #: Each hook, and its moment: "before save", "after save", "before load" or "after load".
+    _state_hooks: dict[int, tuple[Callable[..., Any], str]]
     #: The names that a `state_dict` may lack, even when it is loaded strictly.
     _optional_state: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self) -> None:
         vars(self).update(
-            {table: {} for table in (*_TABLES, "_forward_pre_hooks", "_forward_hooks")},
+            {table: {} for table in (*_TABLES, *_HOOKS)},
             training=True,
             _non_persistent_buffers_set=set(),
         )
@@ -66,7 +72,7 @@ class Module:
     forward: Callable[..., Any] = _missing_forward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._forward_hooks or self._forward_pre_hooks:
+        if self._forward_hooks or self._forward_pre_hooks or self._backward_hooks:
             return self._call_with_hooks(args, kwargs)
         return self.forward(*args, **kwargs) if kwargs else self.forward(*args)
 
@@ -79,12 +85,14 @@ class Module:
                     args, kwargs = changed
                 elif changed is not None:
                     args = changed if isinstance(changed, tuple) else (changed,)
+            backward = BackwardHooks(self) if self._backward_hooks and is_grad_enabled() else None
+            args = args if backward is None else backward.watch_inputs(args)
             output = self.forward(*args, **kwargs)
             while waiting:
                 hook, with_kwargs, _ = waiting.pop(0)
                 changed = hook(self, args, kwargs, output) if with_kwargs else hook(self, args, output)
                 output = output if changed is None else changed
-            return output
+            return output if backward is None else backward.watch_output(output)
         except Exception:
             for hook, with_kwargs, always_call in waiting:
                 if always_call:
@@ -102,6 +110,19 @@ class Module:
     ) -> RemovableHandle:
         """Calls `hook(module, args[, kwargs], output)` after `forward`. What it returns replaces the output."""
         return _add_hook(self._forward_hooks, (hook, with_kwargs, always_call), prepend)
+
+    def register_full_backward_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(module, grad_output)` before the module's backward pass. It may return other gradients."""
+        return _add_hook(self._backward_hooks, (hook, True), prepend)
+
+    def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(module, grad_input, grad_output)` after it. What it returns replaces `grad_input`."""
+        return _add_hook(self._backward_hooks, (hook, False), prepend)
+
+    register_backward_hook = register_full_backward_hook
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Does nothing, as every module is compiled."""
 
     # Registering
 
@@ -253,6 +274,13 @@ class Module:
         """The module at a dotted path, such as `blocks.0.attention`."""
         return self._find(target, "_module_table", "submodule") if target else self
 
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Puts a module at a dotted path. With `strict`, one must be there already."""
+        path, _, name = target.rpartition(".")
+        if strict:
+            self.get_submodule(target)
+        self.get_submodule(path).add_module(name, module)
+
     def get_parameter(self, target: str) -> Parameter:
         return self._find(target, "_parameter_table", "parameter")
 
@@ -295,16 +323,46 @@ class Module:
         members = itertools.chain(self._parameter_table.items(), self._buffer_table.items())
         return [(name, x) for name, x in members if x is not None and name not in self._non_persistent_buffers_set]
 
+    def _hooks_at(self, moment: str) -> list[Callable[..., Any]]:
+        return [hook for hook, when in self._state_hooks.values() if when == moment]
+
+    def register_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls `hook(module, prefix, keep_vars)` before the state is collected."""
+        return RemovableHandle(self._state_hooks, (hook, "before save"))
+
+    def register_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls `hook(module, state_dict, prefix, metadata)`, which may edit the state."""
+        return RemovableHandle(self._state_hooks, (hook, "after save"))
+
+    def register_load_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls `hook(module, *arguments of _load_from_state_dict)`, which may edit the state before it is loaded."""
+        return RemovableHandle(self._state_hooks, (hook, "before load"))
+
+    def register_load_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls `hook(module, incompatible_keys)`, which may edit the two lists."""
+        return RemovableHandle(self._state_hooks, (hook, "after load"))
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        for name, tensor in self._own_state():
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        if hasattr(self, "get_extra_state"):
+            destination[prefix + EXTRA_STATE] = self.get_extra_state()
+
+    _load_from_state_dict = load_own_state
+
     def state_dict(
         self, *, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Any]:
         """Parameters and persistent buffers by dotted name. Writes to the values reach the module."""
         state = OrderedDict() if destination is None else destination
-        for name, tensor in self._own_state():
-            state[prefix + name] = tensor if keep_vars else tensor.detach()
+        for hook in self._hooks_at("before save"):
+            hook(self, prefix, keep_vars)
+        self._save_to_state_dict(state, prefix, keep_vars)
         for name, child in self._module_table.items():
             if child is not None:
                 child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        for hook in self._hooks_at("after save"):
+            hook(self, state, prefix, {})
         return state
 
     def load_state_dict(
@@ -340,6 +398,11 @@ class Module:
         if dtype is not None and not dtype.is_floating_point:
             raise TypeError(f"to: a module takes only a floating-point dtype, not {dtype}.")
         return self._apply(lambda x: x.to(device=target, dtype=dtype if x.dtype.is_floating_point else None))
+
+    def to_empty(self, *, device: DeviceLike, recurse: bool = True) -> Self:
+        """Gives all parameters and buffers zeros on a device, and copies nothing."""
+        own = {*self.parameters(recurse), *self.buffers(recurse)}
+        return self._apply(lambda x: x.new_empty(x.shape, device=device) if recurse or x in own else x)
 
     def type(self, dst_type: DType) -> Self:
         """Converts all parameters and buffers, the integer ones too."""

@@ -127,8 +127,8 @@ class GroupNorm(_Affine):
         )
 
 
-class _BatchNorm(_Affine):
-    """With `momentum=None`, the running statistics weigh all batches alike."""
+class _ChannelNorm(_Affine):
+    """A norm of each channel, which may keep running averages of its statistics."""
 
     running_mean: Tensor | None
     running_var: Tensor | None
@@ -171,10 +171,21 @@ class _BatchNorm(_Affine):
         self.reset_running_stats()
         super().reset_parameters()
 
+    def _rank_error(self, input: Tensor) -> ShapeError:
+        ranks = " or ".join(map(str, self._ranks))
+        return ShapeError(f"{type(self).__name__}: the input is {tuple(input.shape)}, but needs {ranks} dimensions.")
+
+    def extra_repr(self) -> str:
+        settings = f"{self._settings('eps', 'momentum', 'affine')}, bias={self.bias is not None}"
+        return f"{self.num_features}, {settings}, {self._settings('track_running_stats')}"
+
+
+class _BatchNorm(_ChannelNorm):
+    """With `momentum=None`, the running statistics weigh all batches alike."""
+
     def forward(self, input: Tensor) -> Tensor:
         if len(input.shape) not in self._ranks:
-            ranks = " or ".join(map(str, self._ranks))
-            raise ShapeError(f"{type(self).__name__}: the input is {tuple(input.shape)}, but needs {ranks} dimensions.")
+            raise self._rank_error(input)
         mean, variance, momentum = self.running_mean, self.running_var, self.momentum
         if self.training and not self.track_running_stats:
             mean = variance = None
@@ -186,10 +197,6 @@ class _BatchNorm(_Affine):
         if batches is not None:
             batches.add_(1)
         return result
-
-    def extra_repr(self) -> str:
-        settings = f"{self._settings('eps', 'momentum', 'affine')}, bias={self.bias is not None}"
-        return f"{self.num_features}, {settings}, {self._settings('track_running_stats')}"
 
 
 class BatchNorm1d(_BatchNorm):
@@ -208,3 +215,63 @@ class BatchNorm3d(_BatchNorm):
     """`BatchNorm1d` for (batch, channels, depth, height, width)."""
 
     _ranks = (5,)
+
+
+class _InstanceNorm(_ChannelNorm):
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: DeviceLike = None,
+        dtype: DType | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in self._ranks:
+            raise self._rank_error(input)
+        if input.ndim == self._ranks[0]:
+            return _InstanceNorm.forward(self, input.unsqueeze(0)).squeeze(0)
+        tensors = (self.running_mean, self.running_var, self.weight, self.bias)
+        uses_input = self.training or not self.track_running_stats
+        return F.instance_norm(input, *tensors, uses_input, self.momentum or 0.0, self.eps)
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """Normalises each channel of each sample of ([batch,] channels, length)."""
+
+    _ranks = (2, 3)
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """Normalises each channel of each sample of ([batch,] channels, height, width)."""
+
+    _ranks = (3, 4)
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """Normalises each channel of each sample of ([batch,] channels, depth, height, width)."""
+
+    _ranks = (4, 5)
+
+
+class LocalResponseNorm(Module):
+    """Divides by a power of the mean square of `size` neighbouring channels."""
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__()
+        self.size = size
+        self.alpha = alpha
+        self.beta = beta
+        self.k = k
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+
+    def extra_repr(self) -> str:
+        return f"{self.size}, {self._settings('alpha', 'beta', 'k')}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import math
 from typing import Any
 
@@ -23,6 +24,7 @@ __all__ = [
     "normal_",
     "ones_",
     "orthogonal_",
+    "sparse_",
     "trunc_normal_",
     "uniform_",
     "xavier_normal_",
@@ -32,6 +34,8 @@ __all__ = [
 
 _LINEAR = ("linear", "sigmoid", *[f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)])
 _GAINS = {**dict.fromkeys(_LINEAR, 1.0), "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
+#: Set by `utils.skip_init`, under which the functions that draw leave their tensor as it is.
+_SKIPPING = contextvars.ContextVar("skipping", default=False)
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -58,12 +62,12 @@ def ones_(tensor: Tensor) -> Tensor:
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
     with no_grad():
-        return tensor.uniform_(a, b, generator=generator)
+        return tensor if _SKIPPING.get() else tensor.uniform_(a, b, generator=generator)
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
     with no_grad():
-        return tensor.normal_(mean, std, generator=generator)
+        return tensor if _SKIPPING.get() else tensor.normal_(mean, std, generator=generator)
 
 
 def trunc_normal_(
@@ -77,6 +81,8 @@ def trunc_normal_(
     """A normal distribution, restricted to the values from `a` to `b`."""
     if std <= 0 or a >= b:
         raise ValueError(f"trunc_normal_: std must be positive and a below b, but std={std}, a={a} and b={b}.")
+    if _SKIPPING.get():
+        return tensor
     low, high = (a - mean) / std, (b - mean) / std
     nearest = min(max(low, 0.0), high)
     # Rejection sampling. A wide range around the mean keeps over a third of normal draws. Any other is drawn from
@@ -108,11 +114,14 @@ def _xavier_deviation(tensor: Tensor, gain: float) -> float:
     return gain * math.sqrt(2 / max(sum(_calculate_fan_in_and_fan_out(tensor)), 1))
 
 
-def _kaiming_deviation(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
     if mode not in ("fan_in", "fan_out"):
         raise ValueError(f'init: the mode must be "fan_in" or "fan_out", not {mode!r}.')
-    fan = _calculate_fan_in_and_fan_out(tensor)[mode == "fan_out"]
-    return calculate_gain(nonlinearity, slope) / math.sqrt(max(fan, 1))
+    return _calculate_fan_in_and_fan_out(tensor)[mode == "fan_out"]
+
+
+def _kaiming_deviation(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+    return calculate_gain(nonlinearity, slope) / math.sqrt(max(_calculate_correct_fan(tensor, mode), 1))
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
@@ -170,6 +179,8 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     """Orthonormal rows or columns, whichever are fewer, with later dimensions flattened. The QR runs on the host."""
     if tensor.ndim < 2:
         raise ShapeError(f"orthogonal_: the tensor is {tuple(tensor.shape)}, but needs at least two dimensions.")
+    if _SKIPPING.get():
+        return tensor
     rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
     tall = (max(rows, columns), min(rows, columns))
     q, r = np.linalg.qr(
@@ -178,3 +189,14 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     q *= gain * np.sign(np.diagonal(r))  # QR's own choice of signs would bias the distribution.
     with no_grad():
         return tensor.copy_(creation.tensor((q.T if rows < columns else q).reshape(tensor.shape), device=tensor.device))
+
+
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> Tensor:
+    """Normal, but for a random share `sparsity` of each column, which is zero."""
+    if tensor.ndim != 2:
+        raise ShapeError(f"sparse_: the tensor is {tuple(tensor.shape)}, but must have two dimensions.")
+    if _SKIPPING.get():
+        return tensor
+    ranks = random.rand(tensor.shape, device=tensor.device, generator=generator).argsort(0)
+    normal_(tensor, 0.0, std, generator).detach().masked_fill_(ranks < math.ceil(sparsity * tensor.shape[0]), 0)
+    return tensor

@@ -39,8 +39,26 @@ from brazier.nn.functional._activations import (
     threshold,
     threshold_,
 )
+from brazier.nn.functional._adaptive import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    fractional_max_pool2d,
+    fractional_max_pool3d,
+)
 from brazier.nn.functional._attention import scaled_dot_product_attention
-from brazier.nn.functional._convolution import conv1d, conv2d, conv3d
+from brazier.nn.functional._convolution import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
+from brazier.nn.functional._ctc import ctc_loss
 from brazier.nn.functional._distances import cosine_similarity, pairwise_distance, pdist
 from brazier.nn.functional._dropout import (
     alpha_dropout,
@@ -50,7 +68,7 @@ from brazier.nn.functional._dropout import (
     dropout3d,
     feature_alpha_dropout,
 )
-from brazier.nn.functional._linear import embedding, linear, one_hot
+from brazier.nn.functional._linear import bilinear, embedding, embedding_bag, linear, one_hot
 from brazier.nn.functional._losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -70,18 +88,31 @@ from brazier.nn.functional._margins import (
     triplet_margin_loss,
     triplet_margin_with_distance_loss,
 )
-from brazier.nn.functional._norms import batch_norm, group_norm, layer_norm, normalize, rms_norm
+from brazier.nn.functional._multihead import multi_head_attention_forward
+from brazier.nn.functional._norms import (
+    batch_norm,
+    group_norm,
+    instance_norm,
+    layer_norm,
+    local_response_norm,
+    normalize,
+    rms_norm,
+)
 from brazier.nn.functional._padding import pad
+from brazier.nn.functional._patches import channel_shuffle, fold, pixel_shuffle, pixel_unshuffle, unfold
 from brazier.nn.functional._pooling import (
-    adaptive_avg_pool1d,
-    adaptive_avg_pool2d,
-    adaptive_avg_pool3d,
     avg_pool1d,
     avg_pool2d,
     avg_pool3d,
+    lp_pool1d,
+    lp_pool2d,
+    lp_pool3d,
     max_pool1d,
     max_pool2d,
     max_pool3d,
+    max_unpool1d,
+    max_unpool2d,
+    max_unpool3d,
 )
 from brazier.nn.functional._regression import (
     gaussian_nll_loss,
@@ -91,26 +122,38 @@ from brazier.nn.functional._regression import (
     poisson_nll_loss,
     smooth_l1_loss,
 )
+from brazier.nn.functional._resizing import interpolate, upsample, upsample_bilinear, upsample_nearest
+from brazier.nn.functional._sampling import affine_grid, grid_sample
 
 __all__ = [
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
     "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "affine_grid",
     "alpha_dropout",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
     "batch_norm",
+    "bilinear",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "celu",
     "celu_",
+    "channel_shuffle",
     "conv1d",
     "conv2d",
     "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
     "cosine_embedding_loss",
     "cosine_similarity",
     "cross_entropy",
+    "ctc_loss",
     "dropout",
     "dropout1d",
     "dropout2d",
@@ -118,10 +161,15 @@ __all__ = [
     "elu",
     "elu_",
     "embedding",
+    "embedding_bag",
     "feature_alpha_dropout",
+    "fold",
+    "fractional_max_pool2d",
+    "fractional_max_pool3d",
     "gaussian_nll_loss",
     "gelu",
     "glu",
+    "grid_sample",
     "group_norm",
     "gumbel_softmax",
     "hardshrink",
@@ -131,6 +179,8 @@ __all__ = [
     "hardtanh_",
     "hinge_embedding_loss",
     "huber_loss",
+    "instance_norm",
+    "interpolate",
     "kl_div",
     "l1_loss",
     "layer_norm",
@@ -138,14 +188,22 @@ __all__ = [
     "leaky_relu_",
     "linear",
     "linear_cross_entropy",
+    "local_response_norm",
     "log_softmax",
     "logsigmoid",
+    "lp_pool1d",
+    "lp_pool2d",
+    "lp_pool3d",
     "margin_ranking_loss",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
     "mish",
     "mse_loss",
+    "multi_head_attention_forward",
     "multi_margin_loss",
     "multilabel_margin_loss",
     "multilabel_soft_margin_loss",
@@ -155,6 +213,8 @@ __all__ = [
     "pad",
     "pairwise_distance",
     "pdist",
+    "pixel_shuffle",
+    "pixel_unshuffle",
     "poisson_nll_loss",
     "prelu",
     "quiet_softmax",
@@ -183,4 +243,8 @@ __all__ = [
     "threshold_",
     "triplet_margin_loss",
     "triplet_margin_with_distance_loss",
+    "unfold",
+    "upsample",
+    "upsample_bilinear",
+    "upsample_nearest",
 ]

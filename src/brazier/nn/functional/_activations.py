@@ -66,7 +66,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     channels = input.shape[1] if input.ndim > 1 else 1
     if weight.ndim > 1 or weight.numel() not in (1, channels):
         raise ShapeError(
-            f"prelu: the weight is {tuple(weight.shape)}, but the input {tuple(input.shape)} needs (1,) or ({channels},)."
+            f"prelu: the weight is {tuple(weight.shape)}, but {tuple(input.shape)} needs one of (1,) or ({channels},)."
         )
     slopes = weight.view((weight.numel(), *[1] * (input.ndim - 2)) if input.ndim > 1 else ())
     return _activate("prelu", input, lambda x: where(x > 0, x, x * slopes))

@@ -8,6 +8,7 @@ from brazier._core import dtypes
 from brazier._core.errors import DTypeError, ShapeError
 from brazier._core.shapes import Shape, broadcast_shapes
 from brazier._ops.attention import ATTENTION, attention_weights
+from brazier._ops.elementwise import widen
 from brazier._tensor import pointwise
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.tensor import Tensor
@@ -26,11 +27,13 @@ def scaled_dot_product_attention(
     *,
     scale: float | None = None,
     enable_gqa: bool = False,
+    softcap: float | None = None,
 ) -> Tensor:
     """`softmax(query @ key.mT * scale + mask) @ value`, for (..., L, E), (..., S, E) and (..., S, Ev).
 
     A bool mask is true where a query may see a key. With `is_causal`, query i sees the keys up to i. With
-    `enable_gqa`, each head of the key and value, in dimension -3, serves a run of the query's heads.
+    `enable_gqa`, each head of the key and value, in dimension -3, serves a run of the query's heads. A `softcap`
+    bounds the scores before the mask is added, as `softcap * tanh(scores / softcap)`.
     """
     for x in (query, key, value):
         require_tensor(_NAME, x)
@@ -43,9 +46,15 @@ def scaled_dot_product_attention(
             key, value = _repeat_heads(key, query), _repeat_heads(value, query)
         batch = _common_batch(query, key, value)
         query, key, value = (x.expand(*batch, *x.shape[-2:]) if x.ndim > 1 else x for x in (query, key, value))
-    if not dropout_p:
+    if not dropout_p and softcap is None:
         return apply(ATTENTION, (bool(is_causal),), query, key, value, scale, *mask)[0]
     ATTENTION.infer(query, key, value, scale, *mask, is_causal)
+    if softcap is not None:
+        if softcap <= 0:
+            raise ValueError(f"{_NAME}: softcap must be positive or None, but is {softcap}.")
+        capped = softcap * (widen(query) @ widen(key).mT * (scale / softcap)).tanh()
+        # The capped scores enter as a mask, on top of the zero scores of a query and a key without features.
+        mask, query, key = (sum(mask, capped),), query[..., :0], key[..., :0]
     weights, _ = attention_weights(query, key, scale, mask, is_causal)
     return dropout(weights, dropout_p).to(value.dtype) @ value
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from brazier._core import dtypes
 from brazier._core.errors import ShapeError
 from brazier._ops import products
+from brazier._ops.elementwise import cast, widen
 from brazier._ops.indexing import EMBEDDING, TAKE, Lookup
 from brazier._ops.promotion import require_index
 from brazier._tensor import creation, pointwise
@@ -19,6 +20,18 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if bias is None:
         return apply(products.linear, (), input, weight)
     return apply(products.linear, (), input, weight, bias)
+
+
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input1 @ weight[n] @ input2 + bias[n]` for each n, with inputs of (..., in1) and (..., in2)."""
+    if weight.shape[1:] != input1.shape[-1:] + input2.shape[-1:] or input1.shape[:-1] != input2.shape[:-1]:
+        raise ShapeError(
+            f"bilinear: the inputs {tuple(input1.shape)} and {tuple(input2.shape)} and the weight "
+            f"{tuple(weight.shape)} do not fit. They must be (..., in1), (..., in2) and (out, in1, in2)."
+        )
+    halves = linear(input2, weight.flatten(0, 1)).unflatten(-1, weight.shape[:2])
+    result = (widen(halves) * input1.unsqueeze(-2)).sum(-1)
+    return cast(result if bias is None else result + bias, halves.dtype)
 
 
 def padding_row(padding_idx: int, rows: int) -> int:
@@ -63,6 +76,54 @@ def _shorten_rows(weight: Tensor, ids: Tensor, max_norm: float, norm_type: float
     rows = weight.index_select(0, ids)
     norms = vector_norm(rows, norm_type, 1, keepdim=True)
     weight[ids] = pointwise.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+
+
+def _bag_numbers(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
+    """The bag of each index, and the number of bags. An index after the last bag gets that number."""
+    if input.ndim == 2 and offsets is None:
+        return creation.arange(input.numel(), device=input.device) // max(input.shape[1], 1), input.shape[0]
+    if input.ndim != 1 or offsets is None or offsets.ndim != 1:
+        raise ShapeError(
+            f"embedding_bag: the input is {tuple(input.shape)}. Give a matrix with a bag in each row and no offsets, "
+            "or a vector and a vector of the offsets where its bags start."
+        )
+    check_range("embedding_bag", offsets, input.numel() + 1)
+    starts = offsets.new_zeros(input.numel() + 1).index_add(0, offsets, creation.ones_like(offsets))
+    return starts[:-1].cumsum(0) - 1, offsets.numel() - include_last_offset
+
+
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    """The "sum", "mean" or "max" of each bag's embeddings, without `padding_idx`. An empty bag gives zeros."""
+    if mode not in ("sum", "mean", "max"):
+        raise ValueError(f'embedding_bag: the mode must be "sum", "mean" or "max", not {mode!r}.')
+    ids, (bags, count) = input.flatten(), _bag_numbers(input, offsets, include_last_offset)
+    rows = widen(embedding(ids, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse))
+    if per_sample_weights is not None:
+        if mode != "sum" or per_sample_weights.shape != input.shape:
+            raise ValueError(f'embedding_bag: per_sample_weights need mode="sum" and the shape {tuple(input.shape)}.')
+        rows = rows * per_sample_weights.reshape(-1, 1)
+    if padding_idx is not None:
+        bags = pointwise.where(ids == padding_row(padding_idx, weight.shape[0]), count, bags)
+    result = rows.new_zeros(count + 1, rows.shape[1])  # The spare row takes what is in no bag.
+    if mode == "max":
+        result = result.scatter_reduce(0, bags.unsqueeze(1).expand_as(rows), rows, "amax", include_self=False)
+    else:
+        result = result.index_add(0, bags, rows)
+    if mode == "mean":
+        result = result / bags.new_zeros(count + 1).index_add(0, bags, creation.ones_like(bags)).clamp_min(1)[:, None]
+    return cast(result[:count], weight.dtype)
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 
 from brazier._core.errors import ShapeError
@@ -155,7 +156,7 @@ def multi_margin_loss(
     reduction = reduction_of(op, size_average, reduce, reduction)
     if p not in (1, 2):
         raise ValueError(f"{op}: p must be 1 or 2, not {p}.")
-    scores = _score_rows(op, input, target, target.numel() == input.shape[:-1].numel(), "([batch])")
+    scores = _score_rows(op, input, target, target.numel() == math.prod(input.shape[:-1]), "([batch])")
     count, classes = scores.shape[1], target.view(scores.shape[0], 1)
     if weight is not None and weight.shape != (count,):
         raise ShapeError(f"{op}: the weight is {tuple(weight.shape)}, but must be ({count},), one for each class.")

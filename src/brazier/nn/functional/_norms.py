@@ -9,9 +9,12 @@ from typing import Any
 from brazier._core.dtypes import finfo
 from brazier._core.errors import DTypeError, ShapeError
 from brazier._core.memo import Memo
+from brazier._ops import views
+from brazier._ops.elementwise import cast, widen
 from brazier._ops.layers import NORMALIZE, RUNNING_STATISTICS, fixed_normalize
 from brazier._ops.promotion import require_floating
 from brazier._ops.signature import device_mismatch
+from brazier._ops.windows import Window, unfolded
 from brazier._tensor import pointwise
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.tensor import Tensor
@@ -136,6 +139,8 @@ def batch_norm(
 
     In training it uses the batch's statistics, and moves the running ones towards them. Otherwise it uses those.
     """
+    if getattr(input, "shape", None) == (0,):
+        return input.clone()
     _channels("batch_norm", input, running_mean, running_var, weight, bias)
     affine: tuple[Any, Any] = (1.0 if weight is None else weight, 0.0 if bias is None else bias)
     if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
@@ -154,3 +159,44 @@ def batch_norm(
         running = (running_mean, running_var)
         overwrite(running, RUNNING_STATISTICS, (dims,), (momentum,), (input, *running))
     return result
+
+
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalises each channel of each sample of (batch, channels, ...), by its own statistics or the running ones."""
+    _channels("instance_norm", input, running_mean, running_var, weight, bias)
+    if not use_input_stats:
+        if running_mean is None or running_var is None:
+            raise ValueError("instance_norm: give running_mean and running_var, or pass `use_input_stats=True`.")
+        return batch_norm(input, running_mean, running_var, weight, bias, eps=eps)
+    if math.prod(input.shape[2:]) == 1:
+        raise ShapeError(f"instance_norm: each channel of {tuple(input.shape)} has one value, but needs several.")
+    dims, x = tuple(range(2, input.ndim)), widen(input.detach())
+    for running, statistic in ((running_mean, Tensor.mean), (running_var, Tensor.var)):
+        if running is not None and input.numel():
+            running.data.mul_(1 - momentum).add_(statistic(x, dims).mean(0), alpha=momentum)
+    return apply(NORMALIZE, (dims, True), input, eps, 1.0 if weight is None else weight, 0.0 if bias is None else bias)
+
+
+def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
+    """Divides by `(k + alpha * m) ** beta`, where `m` is the mean square of `size` neighbouring channels."""
+    if input.ndim < 3 or size < 1:
+        raise ShapeError(
+            f"local_response_norm: the input is {tuple(input.shape)} and the size is {size}. The input must be "
+            "(batch, channels, length, ...), and the size positive."
+        )
+    require_floating("local_response_norm", input)
+    if not input.numel():
+        return input
+    x = widen(input).transpose(1, -1)
+    squares = views.pad(x * x, {x.ndim - 1: (size // 2, (size - 1) // 2)})
+    means = unfolded(squares, [Window(size)], x.shape[-1:]).mean(-1)
+    return cast(x / (k + alpha * means) ** beta, input.dtype).transpose(1, -1)

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from brazier._core.errors import ShapeError
+from brazier._ops.elementwise import cast, widen
 from brazier._ops.windows import AVG_POOL, MAX_POOL, Window
-from brazier._tensor import creation, shaping
+from brazier._tensor import creation, pointwise
 from brazier._tensor.base import apply
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._windows import Sizes, per_dimension, windows_of
@@ -71,38 +72,56 @@ def _avg_pool(name: str, rank: int) -> Callable[..., Tensor]:
     return pool
 
 
-def _adaptive_avg_pool(name: str, rank: int) -> Callable[..., Tensor]:
-    def pool(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
-        """The means of `output_size` evenly spread windows. None keeps a dimension as it is."""
-        lengths = input.shape[-rank:]
-        if input.ndim - rank not in (1, 2) or 0 in lengths:
-            raise ShapeError(
-                f"{name}: the input is {tuple(input.shape)}, but must be ([batch,] channels, *lengths), "
-                f"with {rank} lengths above 0."
-            )
-        if isinstance(output_size, Sequence) and len(output_size) == rank:
-            output_size = [length if n is None else n for n, length in zip(output_size, lengths, strict=True)]
-        counts = per_dimension(name, "output_size", output_size, rank)
-        if min(counts) < 1:
-            raise ShapeError(f"{name}: output_size must be positive, but is {output_size}.")
-        if set(counts) == {1}:
-            return input.mean(tuple(range(-rank, 0)), True)
-        sizes, spare = zip(*map(divmod, lengths, counts), strict=True)
-        if not any(spare):
-            return apply(AVG_POOL, (tuple(map(Window, sizes, sizes)), False, True, None), input)
-        result = input.to(input.dtype.widened)
-        for dim, count in enumerate(counts, -rank):
-            result = _uneven_means(result, dim, count)
-        return result.to(input.dtype)
+def _lp_pool(name: str, rank: int) -> Callable[..., Tensor]:
+    average = _avg_pool(name, rank)
+
+    def pool(
+        input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
+    ) -> Tensor:
+        """The `norm_type`-th root of each window's sum of such powers."""
+        if norm_type == 0:
+            raise ValueError(f"{name}: norm_type cannot be 0.")
+        if math.isinf(norm_type):
+            sign = math.copysign(1, norm_type)
+            return sign * _max_pool(name, rank)(sign * input.abs(), kernel_size, stride, ceil_mode=ceil_mode)
+        means = average(widen(input) ** norm_type, kernel_size, stride, 0, ceil_mode)
+        sums = means * math.prod(per_dimension(name, "kernel_size", kernel_size, rank))
+        # The selection stops the root's infinite slope at zero.
+        return cast(pointwise.where(sums == 0, 0, sums) ** (1 / norm_type), input.dtype)
 
     pool.__name__ = pool.__qualname__ = name
     return pool
 
 
-def _uneven_means(x: Tensor, dim: int, count: int) -> Tensor:
-    length = x.shape[dim]
-    bounds = [(n * length // count, -(-(n + 1) * length // count)) for n in range(count)]
-    return shaping.cat([x.narrow(dim, start, end - start).mean(dim, True) for start, end in bounds], dim)
+def _max_unpool(name: str, rank: int) -> Callable[..., Tensor]:
+    def unpool(
+        input: Tensor,
+        indices: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        output_size: Sequence[int] | None = None,
+    ) -> Tensor:
+        """Zeros, but for the peaks that a max pool found, each at the position that it gave."""
+        if input.ndim - rank not in (1, 2) or indices.shape != input.shape:
+            raise ShapeError(
+                f"{name}: the input is {tuple(input.shape)} and the indices are {tuple(indices.shape)}. Both must be "
+                f"([batch,] channels, *lengths), with {rank} lengths."
+            )
+        windows = windows_of(name, rank, kernel_size, _stride(stride, kernel_size), padding, 1)
+        lengths = [
+            (n - 1) * w.stride + w.size - 2 * w.before for n, w in zip(input.shape[-rank:], windows, strict=True)
+        ]
+        if output_size is not None:
+            wanted = per_dimension(name, "output_size", output_size[-rank:], rank)
+            if any(abs(n - length) >= w.stride for n, length, w in zip(wanted, lengths, windows, strict=True)):
+                raise ShapeError(f"{name}: output_size {wanted} must be less than a stride from {tuple(lengths)}.")
+            lengths = list(wanted)
+        zeros = input.new_zeros(*input.shape[:-rank], math.prod(lengths))
+        return zeros.scatter(-1, indices.flatten(-rank), input.flatten(-rank)).unflatten(-1, lengths)
+
+    unpool.__name__ = unpool.__qualname__ = name
+    return unpool
 
 
 max_pool1d = _max_pool("max_pool1d", 1)
@@ -111,6 +130,9 @@ max_pool3d = _max_pool("max_pool3d", 3)
 avg_pool1d = _avg_pool("avg_pool1d", 1)
 avg_pool2d = _avg_pool("avg_pool2d", 2)
 avg_pool3d = _avg_pool("avg_pool3d", 3)
-adaptive_avg_pool1d = _adaptive_avg_pool("adaptive_avg_pool1d", 1)
-adaptive_avg_pool2d = _adaptive_avg_pool("adaptive_avg_pool2d", 2)
-adaptive_avg_pool3d = _adaptive_avg_pool("adaptive_avg_pool3d", 3)
+lp_pool1d = _lp_pool("lp_pool1d", 1)
+lp_pool2d = _lp_pool("lp_pool2d", 2)
+lp_pool3d = _lp_pool("lp_pool3d", 3)
+max_unpool1d = _max_unpool("max_unpool1d", 1)
+max_unpool2d = _max_unpool("max_unpool2d", 2)
+max_unpool3d = _max_unpool("max_unpool3d", 3)

@@ -17,6 +17,47 @@ def _grads(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     return [grad.detach() for parameter in listed if (grad := parameter.grad) is not None]
 
 
+def _total_norm(op: str, tensors: list[Tensor], order: float, error_if_nonfinite: bool) -> Tensor:
+    """In the dtype that sums are kept in."""
+    if not tensors:
+        return creation.zeros(())
+    norm = vector_norm(shaping.stack([vector_norm(x, order).to(tensors[0].device) for x in tensors]), order)
+    if error_if_nonfinite and not norm.isfinite():
+        raise RuntimeError(
+            f"{op}: the norm is {norm.item()}, which is non-finite. "
+            "Pass `error_if_nonfinite=False` to use it all the same."
+        )
+    return norm
+
+
+def _narrowed(norm: Tensor, tensors: list[Tensor]) -> Tensor:
+    return norm.to(functools.reduce(promote_types, {x.dtype for x in tensors})) if tensors else norm
+
+
+def _scale(grads: list[Tensor], max_norm: float, norm: Tensor) -> None:
+    factor = (float(max_norm) / (norm + 1e-6)).clamp_max(1.0)
+    for grad in grads:
+        grad.mul_(factor.to(grad.device))
+
+
+def get_total_norm(
+    tensors: Tensor | Iterable[Tensor],
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """The norm of the tensors as one vector."""
+    listed = [x.detach() for x in ([tensors] if isinstance(tensors, Tensor) else tensors) if x.numel()]
+    return _narrowed(_total_norm("get_total_norm", listed, float(norm_type), error_if_nonfinite), listed)
+
+
+def clip_grads_with_norm_(
+    parameters: Tensor | Iterable[Tensor], max_norm: float, total_norm: Tensor, foreach: bool | None = None
+) -> None:
+    """`clip_grad_norm_` for a norm that is known already."""
+    _scale(_grads(parameters), max_norm, total_norm.detach())
+
+
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],
     max_norm: float,
@@ -25,19 +66,10 @@ def clip_grad_norm_(
     foreach: bool | None = None,
 ) -> Tensor:
     """Scales the gradients down so that their norm, as one vector, is at most `max_norm`. Returns the norm before."""
-    grads, order = [grad for grad in _grads(parameters) if grad.numel()], float(norm_type)
-    if not grads:
-        return creation.zeros(())
-    norm = vector_norm(shaping.stack([vector_norm(grad, order).to(grads[0].device) for grad in grads]), order)
-    if error_if_nonfinite and not norm.isfinite():
-        raise RuntimeError(
-            f"clip_grad_norm_: the gradients' norm is {norm.item()}, which is non-finite. "
-            "Pass `error_if_nonfinite=False` to scale by it all the same."
-        )
-    factor = (float(max_norm) / (norm + 1e-6)).clamp_max(1.0)
-    for grad in grads:
-        grad.mul_(factor.to(grad.device))
-    return norm.to(functools.reduce(promote_types, {grad.dtype for grad in grads}))
+    grads = [grad for grad in _grads(parameters) if grad.numel()]
+    norm = _total_norm("clip_grad_norm_", grads, float(norm_type), error_if_nonfinite)
+    _scale(grads, max_norm, norm)
+    return _narrowed(norm, grads)
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:

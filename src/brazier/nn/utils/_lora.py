@@ -1,0 +1,150 @@
+"""Low-rank adaptation: a frozen weight plus a learned product of two thin matrices, as a parametrization."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+
+from brazier._core import dtypes
+from brazier._ops import views
+from brazier._ops.elementwise import cast, widen
+from brazier._tensor.parameter import Parameter
+from brazier._tensor.pointwise import where
+from brazier._tensor.shaping import stack
+from brazier._tensor.tensor import Tensor
+from brazier.nn import functional as F
+from brazier.nn._linear import Linear, reset_by_fan_in
+from brazier.nn._module import Module
+from brazier.nn.utils import parametrize
+from brazier.nn.utils._parameters import ParamGroup, group_of
+from brazier.nn.utils.parametrize import M, ParametrizationList
+
+
+class LowRank(Module):
+    """Adds `alpha / rank * lora_B @ lora_A` to a weight. `lora_B` starts at zero, so at first nothing changes."""
+
+    def __init__(self, weight: Tensor, rank: int, alpha: float) -> None:
+        super().__init__()
+        self.scale = alpha / rank
+        self.lora_A = Parameter(weight.new_empty(rank, weight.shape[1]))
+        self.lora_B = Parameter(weight.new_zeros(weight.shape[0], rank))
+        reset_by_fan_in(self.lora_A, None)
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return weight + cast(self.lora_B @ self.lora_A * self.scale, weight.dtype)
+
+    def extra_repr(self) -> str:
+        return f"rank={len(self.lora_A)}, {self._settings('scale')}"
+
+
+class BlockQuantized(Module):
+    """Stores a weight as bytes of codes, and the largest magnitude of each block, which the top code stands for."""
+
+    def __init__(self, shape: tuple[int, ...], bits: int, block_size: int) -> None:
+        super().__init__()
+        self.shape = shape
+        self.bits = bits
+        self.block_size = block_size
+        #: Codes run from 0 to twice this, which stands for zero.
+        self._zero = 2 ** (bits - 1) - 1
+
+    def right_inverse(self, weight: Tensor) -> tuple[Tensor, Tensor]:
+        flat = views.pad(weight.flatten(), {0: (0, -weight.numel() % self.block_size)})
+        blocks = flat.view(len(flat) // self.block_size, self.block_size)
+        scales = blocks.abs().amax(1, keepdim=True)
+        codes = cast((widen(blocks) / where(scales == 0, 1, scales) * self._zero).round() + self._zero, dtypes.uint8)
+        return (codes if self.bits == 8 else codes[:, ::2] | codes[:, 1::2] << 4), scales
+
+    def forward(self, codes: Tensor, scales: Tensor) -> Tensor:
+        if self.bits == 4:
+            codes = stack([codes & 15, codes >> 4], -1).flatten(1)
+        values = (cast(codes, scales.dtype.widened) - self._zero) * (widen(scales) / self._zero)
+        return cast(values, scales.dtype).flatten()[: math.prod(self.shape)].view(self.shape)
+
+    def extra_repr(self) -> str:
+        return self._settings("bits", "block_size")
+
+
+class LoRALinear(Linear):
+    """Sends its input through the two factors, so that neither their product nor its gradient is ever formed."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not _is_adapted(self, "weight"):
+            return super().forward(input)
+        *earlier, last = chain = self.parametrizations.weight
+        update = F.linear(F.linear(input, last.lora_A) * last.scale, last.lora_B)
+        return F.linear(input, chain._through(earlier), self.bias) + update
+
+
+def _is_adapted(module: Module, name: str) -> bool:
+    return parametrize.is_parametrized(module, name) and isinstance(module.parametrizations[name][-1], LowRank)
+
+
+def _adapt(
+    op: str,
+    root: Module,
+    rank: int,
+    alpha: float | None,
+    group: ParamGroup | str | None,
+    blocks: tuple[int, int] | None,
+) -> None:
+    if rank < 1:
+        raise ValueError(f"{op}: the rank must be positive, but is {rank}.")
+    owners: dict[Tensor, list[tuple[Module, str]]] = defaultdict(list)
+    for module in root.modules():
+        if not isinstance(module, ParametrizationList | LowRank):
+            for name, parameter in module.named_parameters(recurse=False, remove_duplicate=False):
+                owners[parameter].append((module, name))
+    chosen = [x for x in group_of(group).parameters(root) if x in owners and x.ndim == 2 and x.is_floating_point()]
+    if not chosen:
+        raise ValueError(f"{op}: the group has no plain weight of {type(root).__name__} with two dimensions.")
+    factors = {x for module in root.modules() if isinstance(module, LowRank) for x in module.parameters()}
+    for parameter in root.parameters():
+        if parameter not in factors:
+            parameter.requires_grad_(False).grad = None
+    for weight in chosen:
+        steps: list[Module] = [] if blocks is None else [BlockQuantized(tuple(weight.shape), *blocks)]
+        chain = ParametrizationList([*steps, LowRank(weight, rank, rank if alpha is None else alpha)], weight)
+        for module, name in owners[weight]:  # One chain serves all of them, so that tied weights stay tied.
+            parametrize._install(module, name, chain)
+            if parametrize.type_before_parametrizations(module) is Linear:
+                parametrize._set_class(module, LoRALinear)
+
+
+def apply_lora(module: M, rank: int = 8, alpha: float | None = None, group: ParamGroup | str | None = None) -> M:
+    """Freezes a model, and adds learned factors to each weight with two dimensions, or to those in `group`.
+
+    The factors' product is scaled by `alpha / rank`, or by default not at all. Their `state_dict` keys end in `lora_A`
+    and `lora_B`. Those of an earlier call stay as they are. Make the optimizer afterwards.
+    """
+    _adapt("apply_lora", module, rank, alpha, group, None)
+    return module
+
+
+def apply_qlora(
+    module: M,
+    rank: int = 8,
+    alpha: float | None = None,
+    group: ParamGroup | str | None = None,
+    bits: int = 4,
+    block_size: int = 64,
+) -> M:
+    """`apply_lora`, with the adapted weights stored in 4 or 8 bits, on evenly spaced levels for each block."""
+    if bits not in (4, 8) or block_size < 2 or block_size % 2:
+        raise ValueError(f"apply_qlora: bits must be 4 or 8 and block_size even, but they are {bits} and {block_size}.")
+    _adapt("apply_qlora", module, rank, alpha, group, (bits, block_size))
+    return module
+
+
+def merge_lora(module: M) -> M:
+    """Adds the factors into their weights, which become plain parameters again. All parameters stay frozen."""
+    merged: dict[Module, Tensor] = {}
+    for owner in [each for each in module.modules() if parametrize.is_parametrized(each)]:
+        for name, chain in list(owner.parametrizations.items()):
+            if _is_adapted(owner, name):
+                if chain not in merged:
+                    merged[chain] = parametrize._settled(chain, leave_parametrized=True)
+                parametrize._uninstall(owner, name, merged[chain])
+        if parametrize.type_before_parametrizations(owner) is LoRALinear:
+            parametrize._set_class(owner, Linear)
+    return module
