@@ -3,7 +3,7 @@
 import pytest
 
 import brazier as bz
-from brazier._backends.trace import Prefix, Trace
+from brazier._backends.trace import Trace
 from brazier._fusion import planner
 from brazier._kernels.gpu.hardware import Gpu
 from brazier._kernels.gpu.target import GpuTarget
@@ -38,17 +38,16 @@ def plan_on(gpu, record):
     """The ops are recorded on the cpu device, and then planned as if for the GPU."""
     backend = bz.zeros(1, device="cpu").device._backend
     backend.flush()
-    backend._current.trace = trace = Trace(Prefix(None, ()))
+    backend._current.trace = trace = Trace()
     try:
         held = record()
     finally:
         backend._current.trace = None
     wanted = [slot for slot, value in enumerate(trace.results) if value() is not None]
-    request = planner.Request(
-        backend.device, trace.ops(), [planner.Source(s, None, False) for s in trace.specs], wanted
-    )
+    specs, ops = [block.spec for block in trace.inputs], trace.ops()
+    request = planner.Request(backend.device, ops, [planner.Source(spec, None, False) for spec in specs], wanted)
     assert held
-    return planner.plan(request, GpuTarget(gpu), planner.sizes_in(trace.specs, trace.signatures))
+    return planner.plan(request, GpuTarget(gpu), planner.sizes_in(specs, [signature for signature, _ in ops]))
 
 
 @pytest.mark.parametrize(

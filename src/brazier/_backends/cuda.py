@@ -6,6 +6,7 @@ grid. So one graph serves every run of a plan: a run copies the table and launch
 
 from __future__ import annotations
 
+import copy
 import functools
 import struct
 import time
@@ -16,7 +17,7 @@ import numpy as np
 
 from brazier import _lang as lang
 from brazier._backends.plans import Sizes, Table
-from brazier._backends.stream import StreamBackend
+from brazier._backends.stream import StreamBackend, hold
 from brazier._backends.trace import Trace
 from brazier._codegen.cuda import SYMBOL, Source, print_cuda
 from brazier._core import dtypes, settings
@@ -32,7 +33,7 @@ from brazier._kernels.gpu.target import GpuTarget
 from brazier._kernels.launch import Buffer, Kernel, Launch, TensorMap
 from brazier._ops.elementwise import COPY
 from brazier._ops.op import Array
-from brazier._ops.signature import Spec, signature_of
+from brazier._ops.signature import Signature, Spec, signature_of
 from brazier._ops.value import Backend, Value
 from brazier._runtime.pool import Block, Pool, size_class
 
@@ -186,6 +187,8 @@ class CudaBackend(StreamBackend):
         self._flags[:] = 0
         #: The latest run, if its index checks have not been looked at: its binding, values and blocks.
         self._unverified: tuple[_Binding, list[ref[Value]], list[Block]] | None = None
+        #: The traces that read a result which has since been found to depend on a bad index.
+        self._spoiled: dict[Trace, IndexError] = {}
 
     def compile(self, plan: Plan, table: Table) -> _Executable:
         self.context.enter()
@@ -262,7 +265,7 @@ class CudaBackend(StreamBackend):
         with self._lock:
             block = self._block_for_input(nbytes)
             exchange.copy_in(self.context, block, address, nbytes, is_ordered=is_ordered)
-            return Value(spec, block)
+            return hold(Value(spec), block)
 
     def synchronize(self) -> None:
         with self._lock:
@@ -271,11 +274,27 @@ class CudaBackend(StreamBackend):
             if failures := self._verify():
                 raise IndexError(*failures[0].args)
 
-    def _begin(self, trace: Trace) -> tuple[Any, ...]:
+    def estimate(self, signature: Signature) -> float:
+        flops = signature.op.flops(*signature.inputs, *signature.attrs)
+        nbytes = sum(spec.shape.numel() * spec.dtype.itemsize for spec in (*signature.inputs, *signature.outputs))
+        rate = self.context.processors * (4e12 if signature.outputs[0].dtype.is_half else 2e11)
+        return flops and 3e-6 + flops / rate + nbytes / 2e12
+
+    def _inputs_of(self, trace: Trace) -> list[Block]:
+        if trace in self._spoiled:
+            raise self._spoiled[trace]
+        return list(trace.inputs)
+
+    def _before_start(self, trace: Trace) -> None:
         self._verify()
-        for block in trace.blocks:
-            if isinstance(block, Exception):
-                raise block
+        if trace in self._spoiled:
+            raise self._spoiled[trace]
+
+    def _retire(self, trace: Trace) -> None:
+        self._spoiled.pop(trace, None)
+        super()._retire(trace)
+
+    def _begin(self, trace: Trace) -> tuple[Any, ...]:
         values, blocks, binding, _ = run = super()._begin(trace)
         if values and binding.sizes.limits:
             self._unverified = binding, list(map(ref, values)), blocks
@@ -297,7 +316,9 @@ class CudaBackend(StreamBackend):
                     if (value := held()) is not None:
                         value.buffer = errors[blocks[home]]
         for trace in self._pending if errors else ():
-            trace.blocks = [errors.get(block, block) for block in trace.blocks]
+            for block in errors.keys() & trace.inputs.keys():
+                self._spoiled[trace] = errors[block]
+                trace.inputs[copy.copy(errors[block])] = trace.inputs.pop(block)
         return list(errors.values())
 
 

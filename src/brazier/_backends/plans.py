@@ -6,19 +6,21 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from brazier._backends.trace import Trace
 from brazier._core import settings
 from brazier._core.counters import COUNTERS
+from brazier._core.device import Device
 from brazier._core.errors import ShapeError
 from brazier._core.memo import Memo
 from brazier._core.sizes import Extent, Formulas, Varying
 from brazier._fusion import planner
-from brazier._fusion.planner import Plan, Request
+from brazier._fusion.planner import Plan, Request, Source
 from brazier._kernels.launch import Buffer, Launch, Scalar
 from brazier._kernels.target import Target
 from brazier._ops.signature import Signature, Spec
-from brazier._runtime.pool import size_class
+from brazier._runtime.pool import Block, size_class
 
-_HISTORY, _GENERAL_PLANS, _BINDINGS = 6, 16, 128
+_HISTORY, _GENERAL_PLANS, _BINDINGS, _FAMILIES = 6, 16, 1024, 512
 
 
 class Table:
@@ -47,6 +49,7 @@ class Table:
                 self.places(rival)
         #: Where each output's block is, among the inputs' and the fresh ones.
         self.homes = [self._places[output.buffer] for output in plan.outputs]
+        self.orders = [output.order for output in plan.outputs]
 
     def places(self, launch: Launch) -> list[int]:
         """Where each of a launch's parameters is."""
@@ -97,19 +100,42 @@ def _bound(executable: Executable, values: Sequence[int]) -> Any:
     return executable.bind(Sizes(extents, tasks, list(map(size_class, nbytes)), limits, arena))
 
 
-class Family:
+class PlanCache:
+    def __init__(self, device: Device, target: Target, compile: Callable[[Plan, Table], Executable]) -> None:
+        self._device, self.target, self._compile = device, target, compile
+        self._bindings: Memo[tuple[Any, ...], Any] = Memo(_BINDINGS)
+        self._families: Memo[tuple[Any, ...], _Family] = Memo(_FAMILIES)
+
+    def binding(self, trace: Trace, blocks: Sequence[Block], dead: bytes, wanted: tuple[int, ...]) -> Any:
+        """What runs a trace. `dead` marks the inputs that nothing else holds, and `wanted` the results still held."""
+        key = (tuple(trace.log), wanted, dead, tuple([block.order for block in blocks]))
+        return self._bindings.get(key) or self._bindings.keep(key, self._bind(trace, blocks, key))
+
+    def _bind(self, trace: Trace, blocks: Sequence[Block], key: tuple[Any, ...]) -> Any:
+        log, wanted, dead, orders = key
+        outline = (tuple([entry if type(entry) is int else entry.form for entry in log]), *key[1:])
+        family = self._families.get(outline) or self._families.keep(outline, _Family())
+        specs = [block.spec for block in blocks]
+        return family.bind(
+            specs,
+            [entry for entry in log if type(entry) is not int],
+            lambda: Request(self._device, trace.ops(), list(map(Source, specs, orders, map(bool, dead))), wanted),
+            self.target,
+            self._compile,
+        )
+
+
+class _Family:
     """The plans of traces that differ only in their sizes."""
 
     def __init__(self) -> None:
-        #: By the trace's signatures, which hold its exact sizes.
-        self.bindings: Memo[tuple[Signature, ...], Any] = Memo(_BINDINGS)
         self._history: list[list[int]] = []
         self._general: list[_General] = []
 
     def bind(
         self,
         specs: Sequence[Spec],
-        signatures: tuple[Signature, ...],
+        signatures: Sequence[Signature],
         request: Callable[[], Request],
         target: Target,
         compile: Callable[[Plan, Table], Executable],
@@ -117,7 +143,7 @@ class Family:
         sizes = planner.sizes_in(specs, signatures)
         for general in reversed(self._general):
             if (values := general.evaluate(sizes)) is not None:
-                return self.bindings.keep(signatures, _bound(general.executable, values))
+                return _bound(general.executable, values)
         self._history = [*self._history[:1], *self._history[1:][2 - _HISTORY :], sizes]
         started = time.perf_counter()
         try:
@@ -137,7 +163,7 @@ class Family:
             spent = f"planned in {planned - started:.3f} s, compiled or loaded in {time.perf_counter() - planned:.3f} s"
             settings.show("timings", f"{len(signatures)} ops, {len(plan.launches)} launches: {spent}")
         self._general = [*self._general[1 - _GENERAL_PLANS :], general]
-        return self.bindings.keep(signatures, _bound(general.executable, [n.history[-1] for n in varying]))
+        return _bound(general.executable, [n.history[-1] for n in varying])
 
 
 def _described(plan: Plan) -> str:

@@ -13,7 +13,7 @@ from brazier._core.dtypes import DType
 from brazier._ops.elementwise import CAST, Elementwise
 from brazier._ops.op import Array, Input, Op, Operand
 from brazier._ops.signature import Signature, Spec
-from brazier._ops.value import Backend, Value
+from brazier._ops.value import Backend, Value, resolved
 from brazier._ops.views import EXPAND, PERMUTE, RESHAPE, SLICE
 
 _DEVICE = Device("numpy")
@@ -67,7 +67,7 @@ def _evaluate(op: Op, attrs: tuple[Any, ...], inputs: Sequence[Input]) -> Any:
 
 class ReferenceBackend(Backend):
     def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
-        operands = [_Array(x.buffer, x.spec.dtype) if isinstance(x, Value) else x for x in inputs]
+        operands = [_Array(x.buffer, x.spec.dtype) if isinstance(x, Value) else x for x in map(resolved, inputs)]
         with np.errstate(all="ignore"):
             result = _evaluate(signature.op, signature.attrs, operands)
         if signature.op.returns_list:

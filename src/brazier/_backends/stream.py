@@ -10,24 +10,48 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 from weakref import ref
 
-from brazier._backends.plans import Executable, Family, Table
-from brazier._backends.trace import Prefix, Trace
+from brazier._backends.plans import Executable, PlanCache, Table
+from brazier._backends.trace import Trace
 from brazier._core import settings
 from brazier._core.device import Device
 from brazier._core.errors import index_error
-from brazier._fusion.planner import Plan, Request, Source
+from brazier._fusion.planner import Plan
 from brazier._kernels.target import Target
 from brazier._ops.op import Array
-from brazier._ops.signature import Signature, Spec
+from brazier._ops.signature import NUMBERS, Signature, Spec
 from brazier._ops.value import Backend, Value
 from brazier._runtime.pool import Block, Pool, size_class
 
-# A long trace is cut before an op like its first, so that a loop is cut at the same place each time round.
-_LONG, _TOO_LONG = 2048, 4096
-_MAX_PREFIXES = 200_000
+# In entries of the log. A long trace is cut before an op like its first.
+_LONG, _TOO_LONG = 8192, 16384
+# On a device that works while Python records, a trace may be cut after so many heavy ops. The choices are few, so that
+# changing sizes make few new traces.
+_EARLY_CUTS = (4, 16, 64)
+_SECONDS_PER_ENTRY, _SECONDS_WORTH_A_CUT = 1.2e-6, 120e-6
 _MAX_UPLOADED_BYTES = 256 << 20
 _MAX_BOUNDED_ELEMENTS = 1 << 22
-_FAMILIES = 64
+_NEVER_HELD = ref(Value(NUMBERS[int]))
+_new = object.__new__
+
+
+def _keeps_device_busy(trace: Trace) -> bool:
+    """Whether the trace is worth a launch of its own, and the device would otherwise soon have nothing to do."""
+    return trace.seconds >= _SECONDS_WORTH_A_CUT and trace.lead <= 3 * len(trace.log) * _SECONDS_PER_ENTRY
+
+
+def hold(value: Value, block: Any) -> Value:
+    """Gives a value its block, or an error."""
+    if type(block) is Block:
+        block.holder, block.spec = ref(value), value.spec
+    value.buffer, value.trace = block, None
+    return value
+
+
+def _stand_in(block: Any) -> Value:
+    """A value for an input of a trace, which the program may have dropped."""
+    if isinstance(block, Exception):
+        return Value(NUMBERS[int], block)
+    return block.holder() or hold(Value(block.spec), block)
 
 
 class Run(Protocol):
@@ -46,8 +70,7 @@ class StreamBackend(Backend):
         super().__init__(device)
         self.target = target
         self.pool = pool
-        self._root = Prefix(None, ())
-        self._prefixes = 0
+        self._plans = PlanCache(device, target, lambda plan, table: self.compile(plan, table))
         self._current = _Current()
         #: Every trace that has ops to run, oldest first, with the thread that records it.
         self._pending: dict[Trace, threading.Thread] = {}
@@ -82,51 +105,66 @@ class StreamBackend(Backend):
     def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
         with self._lock:
             trace = self._current.trace
-            if trace is None or trace.run is not None or len(trace.signatures) >= _LONG:
+            if trace is None or trace.run is not None or signature.seconds or len(trace.log) >= _LONG:
                 trace = self._trace_for(signature)
             try:
-                key: list[Any] = [signature.form]
+                entry: list[Any] = [signature]
+                results = trace.results
                 for x in inputs:
                     if type(x) is not Value:
-                        trace.numbers.append(x)
+                        if type(x) is not tuple:
+                            trace.numbers.append(x)
+                            continue
+                        view, x = x
+                        slot = x.slot if x.trace is trace else self._slot_of_input(trace, x)
+                        entry.append(len(results))
+                        results.append(_NEVER_HELD)
+                        trace.log += view, slot
                     elif x.trace is trace:
-                        key.append(x.slot)
+                        entry.append(x.slot)
+                    elif type(x.buffer) is Block:
+                        entry.append(trace.inputs.setdefault(x.buffer, ~len(trace.inputs)))
                     else:
-                        key.append(trace.take_in(x if type(x.buffer) is Block else self._computed(x)))
-                prefix = trace.prefix.children.get(tuple(key)) or self._new_prefix(trace.prefix, tuple(key))
-                results = trace.results
-                if signature.op.returns_list:
-                    result: Any = [
-                        Value(spec, None, trace, slot) for slot, spec in enumerate(signature.outputs, len(results))
-                    ]
-                    results.extend(map(ref, result))
-                else:
-                    result = Value(signature.outputs[0], None, trace, len(results))
-                    results.append(ref(result))
-                trace.signatures.append(signature)
-                trace.prefix = prefix
+                        entry.append(self._slot_of_input(trace, x))
+                # `Value.__init__` is written out, since a call would be a sixth of the cost of this method.
+                values = []
+                for spec in signature.outputs:
+                    value = _new(Value)
+                    value.spec = spec
+                    value.buffer = None
+                    value.trace = trace
+                    value.slot = len(results)
+                    value.overwritten = 0
+                    results.append(ref(value))
+                    values.append(value)
+                trace.log += entry
             except BaseException:
                 trace.roll_back()
                 raise
-            return result
+            return values if signature.returns_list else value
 
-    def _new_prefix(self, parent: Prefix, key: tuple[Any, ...]) -> Prefix:
-        self._prefixes += 1
-        return parent.children.setdefault(key, Prefix(parent, key[1:]))
+    def _slot_of_input(self, trace: Trace, value: Value) -> int:
+        return trace.inputs.setdefault(self._computed(value).buffer, ~len(trace.inputs))
 
     def _trace_for(self, signature: Signature) -> Trace:
-        trace = self._current.trace
+        """The trace that an op goes into. A cut depends only on the ops, so a loop is cut alike each time round."""
+        trace, lead = self._current.trace, 0.0
         if trace is not None and trace.run is None:
-            if len(trace.signatures) < _TOO_LONG and signature.form is not trace.signatures[0].form:
-                return trace
-            self._execute(trace)
-        if self._prefixes > _MAX_PREFIXES:
-            self._root, self._prefixes = Prefix(None, ()), 0
-        if self._pending:
-            self._drop_abandoned()
-        trace = Trace(self._root)
-        self._pending[trace] = threading.current_thread()
-        self._current.trace = trace
+            length = len(trace.log)
+            if length >= _LONG and (length >= _TOO_LONG or signature.form is trace.log[0].form):
+                self._execute(trace)
+            elif signature.seconds and trace.heavy_ops in _EARLY_CUTS and _keeps_device_busy(trace):
+                lead = max(trace.lead - length * _SECONDS_PER_ENTRY, 0) + trace.seconds
+                self._execute(trace)
+        if trace is None or trace.run is not None:
+            if self._pending:
+                self._drop_abandoned()
+            trace = Trace()
+            trace.lead = lead
+            self._pending[trace] = threading.current_thread()
+            self._current.trace = trace
+        trace.seconds += signature.seconds
+        trace.heavy_ops += signature.seconds > 0
         return trace
 
     def _drop_abandoned(self) -> None:
@@ -157,7 +195,7 @@ class StreamBackend(Backend):
             self.write(block, array)
             if spec.dtype.is_integer and 0 < array.size <= _MAX_BOUNDED_ELEMENTS:
                 block.bounds = int(array.min()), int(array.max())
-            return Value(spec, block)
+            return hold(Value(spec), block)
 
     def download(self, value: Value) -> Array:
         with self._lock:
@@ -195,15 +233,17 @@ class StreamBackend(Backend):
         values, blocks, binding, run = trace.run
         failed = run.finish() if values else 0
         errors: list[Exception] = []
-        for value, home, output in (
-            zip(values, binding.table.homes, binding.plan.outputs, strict=True) if values else ()
-        ):
-            block = blocks[home]
-            block.order, block.bounds = output.order, None
-            if failed & output.checks:
-                check = ((failed & output.checks) & -(failed & output.checks)).bit_length() - 1
-                errors.append(block := index_error(binding.plan.checks[check][0], binding.sizes.limits[check]))
-            value.buffer, value.trace = block, None
+        if values:
+            for value, home, order in zip(values, binding.table.homes, binding.table.orders, strict=True):
+                block = blocks[home]
+                block.order, block.bounds, block.spec = order, None, value.spec
+                block.holder = trace.results[value.slot]
+                value.buffer, value.trace = block, None
+        for value, output in zip(values, binding.plan.outputs, strict=True) if failed else ():
+            if own := failed & output.checks:
+                check = (own & -own).bit_length() - 1
+                value.buffer = index_error(binding.plan.checks[check][0], binding.sizes.limits[check])
+                errors.append(value.buffer)
         self._retire(trace)
         return errors
 
@@ -211,42 +251,39 @@ class StreamBackend(Backend):
         self._unfinished, self._uploaded = None, 0
         del self._pending[trace]
         # Its own thread may still point at it, and will see that it has run.
-        trace.run, trace.blocks, trace.slots = (), [], {}
+        trace.run, trace.inputs = (), {}
 
     def _begin(self, trace: Trace) -> tuple[Any, ...]:
         values = [value for held in trace.results if (value := held()) is not None]
         if not values:
             return values, None, None, None
-        dead = [held() is None for held in trace.inputs]
+        blocks = self._inputs_of(trace)
+        dead = [block.holder() is None for block in blocks]
         if len(self._pending) > 1:
-            others = [other.slots for other in self._pending if other is not trace]
+            others = [other.inputs for other in self._pending if other is not trace]
             dead = [
-                is_dead and not any(block in slots for slots in others)
-                for is_dead, block in zip(dead, trace.blocks, strict=True)
+                is_dead and not any(block in inputs for inputs in others)
+                for is_dead, block in zip(dead, blocks, strict=True)
             ]
-        wanted, orders = tuple([value.slot for value in values]), tuple([block.order for block in trace.blocks])
         if "trace" in settings.DEBUG:
             settings.show("trace", "".join(f"\n  {signature} of {list(slots)}" for signature, slots in trace.ops()))
-
-        prefix, key, signatures = trace.prefix, (wanted, bytes(dead), orders), tuple(trace.signatures)
-        if prefix.plans is None or (key not in prefix.plans and len(prefix.plans) >= _FAMILIES):
-            prefix.plans = {}
-        family = prefix.plans.get(key) or prefix.plans.setdefault(key, Family())
-        binding = family.bindings.get(signatures) or family.bind(
-            trace.specs,
-            signatures,
-            lambda: Request(self.device, trace.ops(), list(map(Source, trace.specs, orders, dead)), wanted),
-            self.target,
-            self.compile,
-        )
-        blocks = trace.blocks + list(map(self.pool.take, binding.sizes.allocations))
+        binding = self._plans.binding(trace, blocks, bytes(dead), tuple([value.slot for value in values]))
+        blocks += map(self.pool.take, binding.sizes.allocations)
         self.pool.note_peak(binding.sizes.arena_bytes)
-        return values, blocks, binding, self.start(binding, [block.address for block in blocks], trace.numbers)
+        addresses = [block.address for block in blocks]
+        self._before_start(trace)
+        return values, blocks, binding, self.start(binding, addresses, trace.numbers)
+
+    def _inputs_of(self, trace: Trace) -> list[Block]:
+        return list(trace.inputs)
+
+    def _before_start(self, trace: Trace) -> None:
+        """The last chance to raise an error that spoils an input."""
 
     def _salvage(self, trace: Trace, error: Exception) -> list[Exception]:
         """Runs the ops one at a time, so that a failure to plan or to allocate spoils only what depends on it."""
         ops, held, numbers = trace.ops(), [each() for each in trace.results], iter(trace.numbers)
-        known = {-1 - n: each() or Value(trace.specs[n], trace.blocks[n]) for n, each in enumerate(trace.inputs)}
+        known: dict[int, Any] = {slot: _stand_in(block) for block, slot in trace.inputs.items()}
         needed = {slot for slot, value in enumerate(held) if value is not None}
         last_use: dict[int, int] = {}
         end = len(held)
@@ -270,7 +307,7 @@ class StreamBackend(Backend):
                     known.pop(slot, None)
         self._current.trace = outer
         for value in filter(None, held):
-            value.buffer, value.trace = known[value.slot].buffer, None
+            hold(value, known[value.slot].buffer)
         self._retire(trace)
         return [value.buffer for value in held if value is not None and isinstance(value.buffer, Exception)]
 

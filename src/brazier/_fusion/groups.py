@@ -6,7 +6,9 @@ computed. That one rule gives elementwise chains, row-wise fusions such as softm
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from brazier._core.shapes import numel
 from brazier._core.sizes import current
@@ -31,6 +33,7 @@ class Group:
         self.kind = "routine" if first is None else first.kind
         self.outer: list[Index] = first.outer if first else []
         self.inner: list[Index] = first.inner if first else []
+        self.points = current(numel(axis.size for axis in leaves(first.position))) if first else 0
         self.needs: dict[Group, None] = {}
         #: The bits of all the groups that have to run first.
         self.ancestors = 0
@@ -76,6 +79,14 @@ def _align(group: Group, stage: Stage, bound: list[Axis]) -> bool:
     own, foreign = leaves(stage.position), leaves(theirs)
     loose, spare = [axis for axis in own if axis not in foreign], [axis for axis in foreign if axis not in own]
     return shares_memory and (not loose or unify(flat(loose), flat(spare), stage.position, bound, theirs))
+
+
+def _overlay(group: Group, stage: Stage, bound: list[Axis]) -> bool:
+    """The same for a stage of equal sizes that reads nothing of the group's."""
+    return all(
+        unify(flat(leaves(own)), flat(leaves(theirs)), stage.position, bound, _axes_of(group))
+        for own, theirs in ((stage.outer, group.outer), (stage.inner, group.inner))
+    )
 
 
 def _undo(bound: list[Axis], mark: int = 0) -> None:
@@ -124,14 +135,16 @@ def _may_join(group: Group, stage: Stage, needs: Iterable[Group]) -> bool:
         and stage.after not in group.stages
         and not (len(group.stages) == 1 and group.stages[0].is_plain_copy)
         and not any(other.ancestors & group.bit for other in needs)
+        # Tied to far larger work, a small group's results would come too late to be used inside that work.
+        and _has_all(group, [other for other in needs if other.points > 64 * group.points and other.kind == "reduce"])
         and sum(each.size for each in group.stages) + stage.size <= _MAX_TERMS
         and len({load.attr for load in group.loads() + stage.loads}) <= _MAX_LOADS
     )
 
 
-def _join(group: Group, stage: Stage) -> bool:
+def _join(group: Group, stage: Stage, *, is_stranger: bool = False) -> bool:
     bound: list[Axis] = []
-    if not (_align(group, stage, bound) and _fits_loops(group, stage)):
+    if not ((_overlay if is_stranger else _align)(group, stage, bound) and _fits_loops(group, stage)):
         _undo(bound)
         return False
     if stage.kind == "reduce" and group.kind == "map":
@@ -139,8 +152,19 @@ def _join(group: Group, stage: Stage) -> bool:
     return True
 
 
+def _has_all(group: Group, needs: Iterable[Group]) -> bool:
+    return all(group.ancestors & other.bit for other in needs)
+
+
+def _outline(stage: Stage) -> tuple[Any, ...]:
+    return (stage.kind, *[numel(axis.size for axis in leaves(part)) for part in (stage.outer, stage.inner)])
+
+
 class _Grouping:
-    def __init__(self) -> None:
+    def __init__(self, small_stage: int) -> None:
+        self.small_stage = small_stage
+        #: By the kind and the sizes of its first stage, the latest small group.
+        self.small: dict[tuple[Any, ...], Group] = {}
         self.groups: list[Group] = []
         self.writers: dict[Node, list[Group]] = {}
         self.homes: dict[Stage, Group] = {}
@@ -177,25 +201,38 @@ class _Grouping:
         if stage.after is not None:
             needs.append(self.homes[stage.after])
         joined = (group for group in candidates if _may_join(group, stage, needs) and _join(group, stage))
-        self.homes[stage] = home = next(joined, None) or self._new(stage)
+        self.homes[stage] = home = next(joined, None) or self._beside_a_stranger(stage, needs) or self._new(stage)
+        if not home.stages and stage.kind in ("map", "reduce") and home.points <= self.small_stage:
+            self.small[_outline(stage)] = home
         home.stages.append(stage)
         self.writers.setdefault(stage.node, []).append(home)
         self._depend(home, needs)
 
+    def _beside_a_stranger(self, stage: Stage, needs: list[Group]) -> Group | None:
+        group = self.small.get(_outline(stage))
+        if group is None or stage.is_plain_copy or not _has_all(group, needs) or not _may_join(group, stage, needs):
+            return None
+        return group if _join(group, stage, is_stranger=True) else None
+
     def in_order(self) -> list[Group]:
-        """As they were made, except that each comes after those it needs."""
-        done: dict[Group, None] = {}
-        pending = self.groups[::-1]
-        while pending:
-            missing = [other for other in pending[-1].needs if other not in done]
-            pending += sorted(missing, key=lambda group: -group.bit)
-            if not missing:
-                done[pending.pop()] = None
-        return list(done)
+        """As they were made, except that each waits for those it needs."""
+        missing = {group: len(group.needs) for group in self.groups}
+        waiting: dict[Group, list[int]] = {group: [] for group in self.groups}
+        for number, group in enumerate(self.groups):
+            for other in group.needs:
+                waiting[other].append(number)
+        ready, done = [number for number, group in enumerate(self.groups) if not group.needs], []
+        while ready:
+            done.append(self.groups[heapq.heappop(ready)])
+            for number in waiting[done[-1]]:
+                missing[self.groups[number]] -= 1
+                if not missing[self.groups[number]]:
+                    heapq.heappush(ready, number)
+        return done
 
 
-def form_groups(storage: Storage) -> list[Group]:
-    grouping = _Grouping()
+def form_groups(storage: Storage, small_stage: int) -> list[Group]:
+    grouping = _Grouping(small_stage)
     for node in storage.nodes:
         if isinstance(node.op, Routine):
             grouping.add_call(node)

@@ -14,6 +14,7 @@ from brazier._core.sizes import Extent, settle_shapes
 from brazier._fusion import memory
 from brazier._fusion.graph import CONSTANT, INPUT, RESULT, SCALAR, Graph, Node
 from brazier._fusion.groups import Group, form_groups
+from brazier._fusion.nesting import Nest, nest_of
 from brazier._fusion.programs import loop_program, product_program
 from brazier._fusion.rewrites import REWRITES
 from brazier._fusion.stages import Stage
@@ -124,14 +125,18 @@ class _Emitter:
         self._buffers = {node: Buffer(node.dtype, numel(node.shape)) for node in (*inputs, *storage.stored)}
         #: The buffers that lie in the memory of an earlier one.
         self._heirs: dict[Buffer, Buffer] = {}
+        self._nests: dict[Node, Nest] = {}
         self._checks: dict[tuple[Node, Extent], tuple[Any, ...]] = {}
         self._plan = Plan([self._buffers[node] for node in inputs])
 
     def emit(self, outputs: Sequence[Node]) -> Plan:
-        plan, groups = self._plan, form_groups(self._storage)
+        plan, groups = self._plan, form_groups(self._storage, self._target.small_stage)
         reads = [group.reads() for group in groups]
         readers = Counter(node for nodes in reads for node in nodes)
         needed = self._lasting | set(readers)
+        for group in groups:
+            if len(group.stages) == 1 and (nest := nest_of(group.stages[0], readers, self._lasting)) is not None:
+                self._nests[group.stages[0].value.attr], group.stages = nest, []
         for group, nodes in zip(groups, reads, strict=True):
             readers.subtract(nodes)
             dying = sorted((x for x in nodes if not readers[x] and x not in self._lasting), key=lambda x: x.number)
@@ -184,6 +189,9 @@ class _Emitter:
             if x.weak:
                 assert x.op in (SCALAR, CONSTANT)
                 return x.attrs[0]
+            if x in self._nests:
+                host, offset, strides = self._nests[x]
+                return Strided(self._buffers[host], address(offset), strides)
             return Strided(self._buffers[x.base], address(x.offset), x.strides)
 
         results = [node for node in self._storage.nodes if node.op is RESULT and node.inputs[0] is call]

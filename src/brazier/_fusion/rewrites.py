@@ -11,7 +11,7 @@ from brazier._core.sizes import ceil_div, current
 from brazier._fusion.graph import Graph, Node, Rewrite
 from brazier._ops.creation import FULL
 from brazier._ops.elementwise import CAST, COPY, cast, widen
-from brazier._ops.indexing import PUT
+from brazier._ops.indexing import PUT, TAKE
 from brazier._ops.products import CONTRACT, Roles
 from brazier._ops.reductions import Reduction, reduced_shape
 from brazier._ops.views import PAD, PASTE, RESHAPE, expand, pad, reshape
@@ -56,6 +56,14 @@ def skip_copies(graph: Graph, op: Any, attrs: Attrs, inputs: list[Node]) -> Any:
 def merge_reshapes(graph: Graph, op: Any, attrs: Attrs, inputs: list[Node]) -> Any:
     if op is RESHAPE and inputs[0].op is RESHAPE:
         return reshape(inputs[0].inputs[0], attrs[0])
+    return None
+
+
+def take_before_widening(graph: Graph, op: Any, attrs: Attrs, inputs: list[Node]) -> Any:
+    """What is indexed has to be stored, and the narrow form takes less memory."""
+    x = inputs[0] if op is TAKE else None
+    if x is not None and x.op is CAST and x.shape and x.inputs[0].dtype.itemsize < x.dtype.itemsize:
+        return cast(TAKE(x.inputs[0], *inputs[1:], attrs=attrs), x.dtype)
     return None
 
 
@@ -114,6 +122,7 @@ REWRITES: tuple[Rewrite, ...] = (
     skip_empty_operands,
     skip_copies,
     merge_reshapes,
+    take_before_widening,
     merge_columns,
     normalise_reductions,
     ask_the_target,

@@ -20,6 +20,9 @@ Results = list[tuple[Shape, DType, Order | None]]
 class Routine(ABC):
     """Work that has kernels of its own and fuses with nothing. It is applied like an op, and gives a list."""
 
+    #: Whether it honours any aligned strides of its results that keep the adjacent axis.
+    writes_anywhere = False
+
     @abstractmethod
     def results(self, *args: Any) -> Results:
         """From the operands, which have `strides` and an `order`, and the attributes."""
@@ -43,6 +46,9 @@ class Routine(ABC):
 
 
 class Target(ABC):
+    #: Unrelated stages of up to so many points share a kernel, as a launch costs more than they do.
+    small_stage = 0
+
     @abstractmethod
     def rewrite(self, op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
         """The result of an op by other means, or None to leave it as it is."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from brazier._core.errors import ShapeError
-from brazier._core.shapes import broadcasts_to
+from brazier._core.shapes import broadcasts_to, numel
 from brazier._ops.arithmetic import eq
 from brazier._ops.creation import counting_dtype, positions
 from brazier._ops.elementwise import Gradients, cast, where, widen
@@ -71,6 +71,9 @@ class Attention(Op):
         require_floating("scaled_dot_product_attention", query)
         dtype = require_same_dtype("scaled_dot_product_attention", query=query, key=key, value=value)
         return [((*q[:-1], v[-1]), dtype), (q[:-1], dtype.widened)]
+
+    def flops(self, query: Any, key: Any, *args: Any) -> int:
+        return 4 * numel(query.shape) * key.shape[-2]
 
     def decompose(self, query: Operand, key: Operand, value: Operand, scale: Input, *args: Any) -> Any:
         *mask, causal = args

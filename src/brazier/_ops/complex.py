@@ -21,7 +21,7 @@ from brazier._ops.op import Call, Input, Op, Operand, Result
 from brazier._ops.promotion import require_same_dtype
 from brazier._ops.signature import NUMBERS, Signature, signature_of, spec_of
 from brazier._ops.transcendental import cos, exp, expm1, log, sin, sqrt, tanh
-from brazier._ops.value import Value
+from brazier._ops.value import Value, resolved
 from brazier._ops.views import expand, full, narrow, reshape
 
 
@@ -64,7 +64,7 @@ def _value(x: Any) -> Value:
 
 def run_on_pairs(signature: Signature, inputs: Sequence[Any]) -> Any:
     """What `Backend.run` is for a signature that has complex operands or results."""
-    result = _by_parts(signature, list(map(_operand, inputs)))
+    result = _by_parts(signature, [_operand(resolved(x)) for x in inputs])
     return list(map(_value, result)) if signature.op.returns_list else _value(result)
 
 

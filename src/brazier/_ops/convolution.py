@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from brazier._core.errors import ShapeError
-from brazier._core.shapes import Shape, Size
+from brazier._core.shapes import Shape, Size, numel
 from brazier._core.sizes import Extent, ceil_div
 from brazier._ops.elementwise import Gradients, arrange, cast, widen
 from brazier._ops.op import Call, Op, Operand, Result
@@ -81,6 +81,9 @@ class Convolution(Op):
         require_floating(name, x)
         dtype = require_same_dtype(name, input=x, weight=weight, **dict(zip(["bias"], bias, strict=False)))
         return (x.shape[0], weight.shape[0], *slid_shape(name, x.shape, windows)), dtype
+
+    def flops(self, x: Any, weight: Any, *args: Any) -> int:
+        return 2 * numel(self.infer(x, weight, *args)[0]) * numel(weight.shape[1:])
 
     def decompose(self, x: Operand, weight: Operand, *args: Any) -> Any:
         *bias, windows, groups = args

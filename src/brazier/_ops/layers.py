@@ -10,12 +10,13 @@ import math
 from typing import Any
 
 from brazier._core.shapes import Shape, numel
+from brazier._ops.arithmetic import maximum
 from brazier._ops.elementwise import Gradients, cast, widen
 from brazier._ops.op import Call, Input, Op, Operand, Result
 from brazier._ops.promotion import require_floating
 from brazier._ops.reductions import Dims, mean_over, sum_over
 from brazier._ops.transcendental import erf, exp, rsqrt, sigmoid, tanh
-from brazier._ops.views import reshape, sum_to
+from brazier._ops.views import narrow, reshape, sum_to
 
 
 class Activation(Op):
@@ -59,9 +60,17 @@ class Silu(Activation):
 
 
 def _moments(x: Operand, dims: Dims) -> tuple[Any, Any]:
-    """The mean and the biased variance, in two passes: one would cancel when the mean is large."""
-    mean = mean_over(x, dims)
-    centred = x - mean
+    """The mean and the biased variance, widened. They take two passes: one would cancel when the mean is large."""
+    wide = widen(x)
+    if x.dtype.is_half and 0 in dims and 0 not in x.shape:
+        # A batch is too large for any cache. Measured from one of its elements, it cancels less than `x` is rounded.
+        origin = wide
+        for dim in dims:
+            origin = narrow(origin, dim, x.shape[dim] // 2 if isinstance(x.shape[dim], int) else 0, 1)
+        mean, squares = mean_over(wide - origin, dims), mean_over((wide - origin) * (wide - origin), dims)
+        return origin + mean, maximum(squares - mean * mean, 0)
+    mean = mean_over(wide, dims)
+    centred = wide - mean
     return mean, mean_over(centred * centred, dims)
 
 
@@ -83,13 +92,13 @@ class Normalize(Op):
         return x.shape, x.dtype
 
     def decompose(self, x: Operand, eps: Input, weight: Input, bias: Input, dims: Dims, per_channel: bool) -> Any:
-        mean, variance = _moments(widen(x), dims)
+        mean, variance = _moments(x, dims)
         weight, bias = (_parameter(p, x, per_channel) for p in (weight, bias))
         return cast((widen(x) - mean) * rsqrt(variance + eps) * weight + bias, x.dtype)
 
     def gradient(self, call: Call, grad: Operand, dims: Dims, per_channel: bool) -> Gradients:
         x, eps, weight, bias = call.inputs
-        mean, variance = _moments(widen(x), dims)
+        mean, variance = _moments(x, dims)
         scale, grad = rsqrt(variance + eps), widen(grad)
         unit = (widen(x) - mean) * scale
         gain, count = _parameter(weight, x, per_channel), numel(x.shape[dim] for dim in dims)
@@ -120,7 +129,7 @@ class RunningStatistics(Op):
 
     def decompose(self, momentum: Input, x: Operand, mean: Operand, variance: Operand, dims: Dims) -> Any:
         count = numel(x.shape[dim] for dim in dims)
-        batch_mean, biased = _moments(widen(x), dims)
+        batch_mean, biased = _moments(x, dims)
         pairs = ((mean, batch_mean), (variance, biased * count / (count - 1)))
         return [cast(widen(old) * (1 - momentum) + reshape(new, old.shape) * momentum, old.dtype) for old, new in pairs]
 

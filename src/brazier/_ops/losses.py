@@ -39,7 +39,13 @@ class CrossEntropy(Op):
         classes = reshape(target, with_size(logits.shape, 1, 1))
         return peak, log(sum_over(exp(widen(logits) - peak), (1,))), classes, ne(classes, ignored)
 
+    def _count(self, logits: Operand, target: Operand, ignored: int) -> Any:
+        counts = cast(ne(target, ignored), logits.dtype.widened)
+        return sum_over(counts, tuple(range(len(target.shape))), keepdim=False)
+
     def decompose(self, logits: Operand, target: Operand, ignored: int, reduction: str) -> Any:
+        if reduction == "mean":  # First, so that the gradient can be made in the same pass over the logits.
+            count = self._count(logits, target, ignored)
         peak, spread, classes, counts = self._parts(logits, target, ignored)
         chosen = widen(take_along(logits, where(counts, classes, 0), 1, self.name))
         losses, every = where(counts, spread - (chosen - peak), 0), tuple(range(len(logits.shape)))
@@ -47,7 +53,7 @@ class CrossEntropy(Op):
             return cast(reshape(losses, target.shape), logits.dtype)
         result = sum_over(losses, every, keepdim=False)
         if reduction == "mean":
-            result = result / sum_over(cast(counts, result.dtype), every, keepdim=False)
+            result = result / count
         return cast(result, logits.dtype)
 
     def gradient(self, call: Call, grad: Operand, ignored: int, reduction: str) -> Gradients:
@@ -56,7 +62,7 @@ class CrossEntropy(Op):
         rank, size = len(logits.shape), logits.shape[1]
         grad = reshape(widen(grad), classes.shape) if reduction == "none" else widen(grad)
         if reduction == "mean":
-            grad = grad / sum_over(cast(counts, grad.dtype), tuple(range(rank)), keepdim=False)
+            grad = grad / self._count(logits, target, ignored)
         probabilities, dtype = exp(widen(logits) - peak - spread), counting_dtype(size)
         is_target = eq(positions(logits, size, rank - 2, dtype), cast(classes, dtype))
         return where(is_target, probabilities - 1, probabilities) * where(counts, grad, 0), None

@@ -88,6 +88,10 @@ class Op:
         """`gradient(call, grad, *attrs)`: one for each input. Autodiff undoes broadcasting and promotion."""
         raise NotImplementedError
 
+    def flops(self, *args: Any) -> int:
+        """The arithmetic of an op that does much of it for each element. Any other gives 0."""
+        return 0
+
     def saved_for(self, position: int, count: int) -> Sequence[int]:
         """The operands that the gradient of one of `count` inputs reads."""
         return self.saves[position] if position < len(self.saves) else ()

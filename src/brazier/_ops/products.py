@@ -132,6 +132,9 @@ class Matmul(Op):
         batch = broadcast_shapes(f"matmul of {left} by {right}", left[:-2], right[:-2])
         return (*batch, *left[-2:-1], *right[1:][-1:]), require_same_dtype("matmul", left=a, right=b)
 
+    def flops(self, a: Any, b: Any) -> int:
+        return 2 * numel(self.infer(a, b)[0]) * a.shape[-1]
+
     def decompose(self, a: Operand, b: Operand) -> Any:
         left, right = _as_matrices(a, b)
         product = multiply_summing(left, right, _product_shape(left.shape, right.shape))
@@ -161,6 +164,9 @@ class Linear(Op):
         if bias and not broadcasts_to(bias[0].shape, shape):
             raise ShapeError(f"linear: the bias is {tuple(bias[0].shape)}, but should be ({weight.shape[0]},).")
         return shape, require_same_dtype("linear", input=x, weight=weight, **dict(zip(["bias"], bias, strict=False)))
+
+    def flops(self, x: Any, weight: Any, *bias: Any) -> int:
+        return 2 * numel(x.shape) * weight.shape[0]
 
     def decompose(self, x: Operand, weight: Operand, *bias: Operand) -> Any:
         product = contract(x, weight, Roles(0, len(x.shape) - 1, 1))

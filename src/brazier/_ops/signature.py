@@ -62,7 +62,22 @@ _FORMS: Memo[tuple[Any, ...], Form] = Memo(1 << 14)
 
 
 class Signature:
-    __slots__ = ("attrs", "device", "form", "inputs", "is_complex", "numbers", "op", "outputs", "run", "saved", "sizes")
+    __slots__ = (
+        "attrs",
+        "device",
+        "form",
+        "inputs",
+        "is_complex",
+        "numbers",
+        "op",
+        "outputs",
+        "returns_list",
+        "run",
+        "saved",
+        "seconds",
+        "sizes",
+        "tapes",
+    )
 
     #: Set by `complex`, whose rules need signatures themselves.
     run_on_pairs: ClassVar[Any]
@@ -78,6 +93,10 @@ class Signature:
         ]
         self.is_complex = any(spec.dtype.is_complex for spec in (*inputs, *self.outputs))
         self.run = self.run_on_pairs if self.is_complex else self.device._backend.run
+        self.seconds: float = self.device._backend.estimate(self)
+        self.returns_list = op.returns_list
+        #: Whether it goes on the tape when an operand needs a gradient.
+        self.tapes = op.differentiable and bool(self.outputs) and self.outputs[0].dtype.is_inexact
         #: Which operands are Python numbers.
         self.numbers = [position for position, spec in enumerate(inputs) if spec.weak]
         #: The integers in the attributes' `Size`s.

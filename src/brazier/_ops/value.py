@@ -35,7 +35,10 @@ class Backend(ABC):
 
     @abstractmethod
     def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
-        """Applies an op to values and Python numbers, now or later. Returns a `Value`, or a list if the op does."""
+        """Applies an op, now or later. Returns a `Value`, or a list if the op does.
+
+        An input is a value, a Python number, or a view as the pair of its signature and its base's value.
+        """
 
     @abstractmethod
     def upload(self, array: Array, spec: Spec) -> Value:
@@ -49,9 +52,18 @@ class Backend(ABC):
     def synchronize(self) -> None:
         """Computes every value that is still held, and waits for it."""
 
+    def estimate(self, signature: Signature) -> float:
+        """The seconds that a heavy op takes, on a device that works while Python records. Otherwise 0."""
+        return 0
+
     def flush(self) -> None:  # noqa: B027
         """Starts the work that this thread has recorded, without waiting for it."""
 
     def bounds(self, value: Value) -> tuple[int, int] | None:
         """Limits on an integer value's elements, if some are known without computing anything."""
         return None
+
+
+def resolved(x: Any) -> Any:
+    """An input of `Backend.run`, with a view replaced by its value."""
+    return x[0].run(x[0], x[1:]) if type(x) is tuple else x

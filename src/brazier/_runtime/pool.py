@@ -24,7 +24,11 @@ def size_class(nbytes: int) -> int:
 class Block:
     """Memory that goes back to its pool when the last reference to it does."""
 
-    __slots__ = ("_pool", "address", "bounds", "nbytes", "order", "owner")
+    __slots__ = ("_pool", "address", "bounds", "holder", "nbytes", "order", "owner", "spec")
+
+    #: A weak reference to the value that it stores, and that value's spec.
+    holder: Callable[[], Any]
+    spec: Any
 
     def __init__(self, pool: Pool, nbytes: int, allocation: Allocation) -> None:
         self._pool = pool
@@ -36,7 +40,10 @@ class Block:
         self.bounds: tuple[int, int] | None = None
 
     def __del__(self) -> None:
-        self._pool.give_back(self)
+        pool, nbytes = self._pool, self.nbytes
+        pool.in_use -= nbytes
+        pool.counters.bytes_in_use -= nbytes
+        pool.idle[nbytes].append((self.address, self.owner))
 
 
 class Pool:
@@ -45,35 +52,30 @@ class Pool:
     def __init__(self, device: str, allocate: Callable[[int], Allocation]) -> None:
         self._device = device
         self._allocate = allocate
-        self._idle: defaultdict[int, list[Allocation]] = defaultdict(list)
+        self.idle: defaultdict[int, list[Allocation]] = defaultdict(list)
         #: Held here too, so that a block which dies in a reference cycle does not take its memory with it.
         self._owners: dict[int, Any] = {}
-        self._counters = COUNTERS  # Blocks may outlive this module's globals at exit.
+        self.counters = COUNTERS  # Blocks may outlive this module's globals at exit.
         self.reserved = 0
         self.in_use = 0
         self.peak = 0
 
     def take(self, nbytes: int) -> Block:
         """A block of `nbytes`, which must be a size class."""
-        idle = self._idle[nbytes]
+        idle = self.idle[nbytes]
         block = Block(self, nbytes, idle.pop() if idle else self._grow(nbytes))
         self.in_use += nbytes
-        self._counters.bytes_in_use += nbytes
+        self.counters.bytes_in_use += nbytes
         return block
-
-    def give_back(self, block: Block) -> None:
-        self.in_use -= block.nbytes
-        self._counters.bytes_in_use -= block.nbytes
-        self._idle[block.nbytes].append((block.address, block.owner))
 
     def note_peak(self, temporary_bytes: int = 0) -> None:
         """Records what is in use now, together with a plan's temporaries."""
         self.peak = max(self.peak, self.in_use + temporary_bytes)
-        self._counters.peak_bytes = max(self._counters.peak_bytes, self._counters.bytes_in_use + temporary_bytes)
+        self.counters.peak_bytes = max(self.counters.peak_bytes, self.counters.bytes_in_use + temporary_bytes)
 
     def release(self) -> None:
         """Returns all idle memory to the system."""
-        for nbytes, idle in list(self._idle.items()):
+        for nbytes, idle in list(self.idle.items()):
             while idle:
                 del self._owners[idle.pop()[0]]
                 self.reserved -= nbytes

@@ -15,7 +15,7 @@ from brazier._core.dtypes import DType, Number
 from brazier._core.shapes import Size
 from brazier._ops.elementwise import Elementwise
 from brazier._ops.op import Op, Operand
-from brazier._ops.signature import NUMBERS, SIGNATURES, Signature, Spec, signature_of
+from brazier._ops.signature import NUMBERS, SIGNATURES, Spec, signature_of
 from brazier._ops.value import Value
 
 if TYPE_CHECKING:
@@ -150,33 +150,56 @@ def apply(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
         return _intercepted(op, attrs, operands)
     key: list[Any] = [op, attrs]
     inputs: list[Any] = []
-    tracked = False
+    sources: list[Node | None] = []
+    needs = 0
     for x in operands:
         if isinstance(x, TensorBase):
             key.append(x._spec)
+            source = x._node
             if x._view is None:
                 inputs.append(x._cell.value)
-                if x._node is not None:
-                    tracked = True
             else:
-                inputs.append(value_of(x))
-                if node_of(x) is not None:
-                    tracked = True
+                inputs.append((x._view.signature, x._cell.value))
+                if x._link is not None and x._link[0]._node is not x._link[2]:
+                    source = node_of(x)
+            if source is not None:
+                needs |= 1 << len(sources)
+            sources.append(source)
         else:
             number = x if type(x) is float or (type(x) is int and -1 << 63 <= x < 1 << 63) else as_number(op, x)
             key.append(NUMBERS[type(number)])
             inputs.append(number)
+            sources.append(None)
     signature = SIGNATURES.get(tuple(key))
     if signature is None:
         if (gathered := _with_host_scalars_moved(op, operands)) is not None:
             return apply(op, attrs, *gathered)
         signature = signature_of(*key)
-    if tracked and MODE.enabled and op.differentiable and signature.outputs[0].dtype.is_inexact:
+    node = None
+    if needs and signature.tapes and MODE.enabled:
         if not op.has_gradient:
             return op.decompose(*operands, *signature.attrs)
-        return _run_on_tape(signature, operands, inputs)
-    result = signature.run(signature, inputs)
-    return [wrap(value) for value in result] if op.returns_list else wrap(result)
+        result = signature.run(signature, inputs)
+        kept = signature.saved.get(needs)
+        if kept is None:
+            kept = operands_to_keep(signature, needs)
+        saved = []
+        if kept:
+            inputs += result[::-1] if signature.returns_list else (result,)  # Results are numbered from -1 down.
+            for position in kept:
+                saved.append(inputs[position])
+        node = Node(signature, sources, kept, saved)
+    else:
+        result = signature.run(signature, inputs)
+    if signature.returns_list:
+        return [wrap(value, None if position else node) for position, value in enumerate(result)]
+    tensor = _new(_tensor_class)  # `wrap`, without the cost of a call.
+    tensor._cell = cell = _new(Cell)
+    cell.value = result
+    tensor._spec = result.spec
+    tensor._node = node
+    tensor._view = tensor._link = None
+    return tensor
 
 
 def _intercepted(op: Op, attrs: tuple[Any, ...], operands: Sequence[Any]) -> Any:
@@ -186,28 +209,3 @@ def _intercepted(op: Op, attrs: tuple[Any, ...], operands: Sequence[Any]) -> Any
         return stack[-1](op, attrs, *operands)
     finally:
         MODE.interceptors = stack
-
-
-def _run_on_tape(signature: Signature, operands: Sequence[Any], inputs: list[Any]) -> Any:
-    result = signature.run(signature, inputs)
-    several = signature.op.returns_list
-    sources: list[Node | None] = []
-    needs, bit = 0, 1
-    for x in operands:
-        source = x._node if isinstance(x, TensorBase) else None
-        sources.append(source)
-        if source is not None:
-            needs |= bit
-        bit <<= 1
-    kept = signature.saved.get(needs)
-    if kept is None:
-        kept = operands_to_keep(signature, needs)
-    saved = []
-    for position in kept:
-        if position < 0:
-            saved.append(result[-1 - position] if several else result)
-        else:
-            view = getattr(operands[position], "_view", None)
-            saved.append(inputs[position] if view is None else (view.signature, operands[position]._cell.value))
-    node = Node(signature, sources, kept, saved)
-    return [wrap(result[0], node), *map(wrap, result[1:])] if several else wrap(result, node)

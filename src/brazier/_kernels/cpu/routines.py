@@ -46,6 +46,8 @@ class Attention(Routine):
 class AttentionBackward(Attention):
     """`(grad, sum of grad * out, normalisers, query, key, value, scale, [mask])`."""
 
+    writes_anywhere = True
+
     def results(self, *args: Any) -> Results:
         return [(x.shape, x.dtype, x.order) for x in args[3:6]]
 

@@ -75,7 +75,7 @@ def _parts(gpu: Gpu, dtype: Any, sizes: list[int], divisible: int) -> int:
         return max([n for n in choices if 3 <= n <= wanted], default=1)
 
     def cycles(parts: int) -> float:
-        adding = 0 if parts == 1 else 4000 + parts * batch * rows * columns / 400
+        adding = 0 if parts == 1 else 5000 + parts * batch * rows * columns / 400
         return adding + min(_cycles(gpu, each, (parts * batch, rows, columns, inner // parts), 4) for each in SCHEDULES)
 
     return min(choices, key=cycles)

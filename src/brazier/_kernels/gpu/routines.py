@@ -106,6 +106,8 @@ class Attention(Routine):
 class AttentionBackward(Attention):
     """`(grad, sum of grad * out, normalisers, query, key, value, scale, [mask])`."""
 
+    writes_anywhere = True
+
     def results(self, *args: Any) -> Results:
         return [(x.shape, x.dtype, _depth_last(x)) for x in args[3:6]]
 

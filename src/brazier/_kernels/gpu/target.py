@@ -54,6 +54,8 @@ def _widest_vector(program: Program, axis: int | None) -> int:
 
 
 class GpuTarget(Target):
+    small_stage = 1 << 18
+
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         #: Enough threads to keep the memory system busy.
