@@ -25,6 +25,25 @@ def is_grad_enabled() -> bool:
     return MODE.enabled
 
 
+def set_interceptor(function: Callable[..., Any], present: bool, *, outermost: bool = False) -> None:
+    """Adds or removes one of this thread's interceptors. The outermost is the first to see an op."""
+    others = tuple(each for each in MODE.interceptors if each is not function)
+    MODE.interceptors = others if not present else (*others, function) if outermost else (function, *others)
+
+
+class Setter:
+    """Calls `configure`, which returns the arguments that undo it. As a context manager, it undoes it on leaving."""
+
+    def __init__(self, configure: Callable[..., tuple[Any, ...]], *args: Any) -> None:
+        self._undo = functools.partial(configure, *configure(*args))
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self._undo()
+
+
 class _Switch:
     """A context manager that is also a decorator, with or without parentheses."""
 

@@ -13,6 +13,8 @@ from brazier._ops.signature import Boxed, Spec
 
 _STEPS: Memo[tuple[Any, ...], Boxed] = Memo(256)
 _time = operator.attrgetter("time")
+#: Takes the place of a node at which a pass stops, and whose hooks and rule must not run.
+_END = Node(None, ())
 
 
 class Pass(NamedTuple):
@@ -26,9 +28,9 @@ class Pass(NamedTuple):
     saving: list[Node]
 
 
-def _reachable(roots: Sequence[Node]) -> list[Node]:
-    nodes = list(dict.fromkeys(roots))
-    seen: set[Node | None] = {None, *nodes}
+def _reachable(roots: Sequence[Node], ends: Collection[Node]) -> list[Node]:
+    nodes = [root for root in dict.fromkeys(roots) if root not in ends]
+    seen: set[Node | None] = {None, *nodes, *ends}
     for node in nodes:
         for source in node.sources:
             if source not in seen:
@@ -36,6 +38,21 @@ def _reachable(roots: Sequence[Node]) -> list[Node]:
                 nodes.append(source)  # type: ignore[arg-type]
     nodes.sort(key=_time, reverse=True)
     return nodes
+
+
+def boundary(roots: Sequence[Node], since: int) -> dict[Node, Spec]:
+    """The leaves and the older nodes that the nodes made after `since` lead to from `roots`, with their results."""
+    inner, found = list(dict.fromkeys(roots)), {}
+    seen: set[Node | None] = {None, *inner}
+    for node in inner:
+        for source, spec in zip(node.sources, node.signature.inputs, strict=True):
+            if source is not None and source not in seen:
+                seen.add(source)
+                if source.time < since or source.signature is None:
+                    found[source] = spec
+                else:
+                    inner.append(source)
+    return found
 
 
 def _leading_to(targets: Collection[Node], nodes: list[Node]) -> list[Node]:
@@ -46,15 +63,26 @@ def _leading_to(targets: Collection[Node], nodes: list[Node]) -> list[Node]:
     return [node for node in nodes if node in useful]
 
 
-def plan_pass(roots: Sequence[Node], specs: Sequence[Spec], targets: Collection[Node] | None) -> Pass:
-    """The pass from `roots`, whose results have `specs`, back to `targets` or else to all that keep a gradient."""
-    nodes = _reachable(roots)
-    if targets is None:
+def plan_pass(
+    roots: Sequence[Node], specs: Sequence[Spec], targets: Collection[Node] | None, stops: bool = False
+) -> Pass:
+    """The pass from `roots`, whose results have `specs`, back to `targets` or else to all that keep a gradient.
+
+    With `stops`, it is part of a larger pass, and leaves the targets and all behind them to that.
+    """
+    nodes = _reachable(roots, targets or () if stops else ())
+    if stops:
+        reached = {*roots, *[source for node in nodes for source in node.sources]}
+        wanted = [node for node in targets or () if node in reached]
+        nodes = _leading_to(targets or (), nodes + wanted)
+    elif targets is None:
         wanted = [node for node in nodes if node.watch is not None and node.watch.keeps_grad]
     else:
         nodes = _leading_to(targets, nodes)
         wanted = [node for node in nodes if node in targets]
     place = dict(zip(nodes, range(len(nodes)), strict=True)).get
+    if stops:
+        nodes[len(nodes) - len(wanted) :] = [_END] * len(wanted)
     links = [(node.signature, node.kept, *map(place, node.sources)) for node in nodes]  # type: ignore[arg-type]
     seeded = tuple(map(place, roots))
     key = (*links, seeded, tuple(specs), tuple(map(place, wanted)))

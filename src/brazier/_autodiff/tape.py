@@ -16,18 +16,34 @@ tick: Callable[[], int] = itertools.count(1).__next__
 class Watch:
     """What a user has attached to a node."""
 
-    __slots__ = ("grad", "hooks", "keeps_grad")
+    __slots__ = ("accumulation_hooks", "grad", "hooks", "keeps_grad")
 
     def __init__(self, keeps_grad: bool) -> None:
         self.keeps_grad = keeps_grad
         self.grad: Any = None
         self.hooks: dict[int, Callable[[Any], Any]] = {}
+        #: Called without arguments, once `grad` has been added to.
+        self.accumulation_hooks: dict[int, Callable[[], Any]] = {}
+
+
+class Recipe:
+    """Saved in place of a value that is cheaper to compute again than to keep."""
+
+    __slots__ = ("operands", "signature")
+
+    def __init__(self, signature: Signature, operands: Sequence[Any]) -> None:
+        self.signature, self.operands = signature, operands
+
+    def value(self) -> Value:
+        return self.signature.run(self.signature, [x.value() if type(x) is Recipe else x for x in self.operands])
 
 
 class Node:
     """One op on the tape or, without a signature, a leaf."""
 
-    __slots__ = ("kept", "saved", "signature", "sources", "time", "watch")
+    __slots__ = ("kept", "origin", "saved", "signature", "sources", "time", "watch")
+    #: The user's line that made it. It is set only in anomaly mode.
+    origin: Any
 
     def __init__(
         self, signature: Any, sources: Sequence[Node | None], kept: tuple[int, ...] = (), saved: Any = ()
@@ -37,7 +53,7 @@ class Node:
         self.sources = sources
         #: Which operands are saved, numbered as in `Op.saves`.
         self.kept = kept
-        #: Each is a value, a number, or a view as (its signature, the base's value). None once they are freed.
+        #: Each is a value, a recipe, a number, or a view as (its signature, its base). None once they are freed.
         self.saved: Sequence[Any] | None = saved
         self.time = tick()
         self.watch: Watch | None = None
@@ -75,7 +91,9 @@ def saved_values(node: Node) -> list[Any]:
     values = []
     for item in node.saved:
         view, value = item if type(item) is tuple else (None, item)
-        if type(value) is Value and value.overwritten > node.time:
+        if type(value) is not Value:
+            value = value.value() if type(value) is Recipe else value
+        elif value.overwritten > node.time:
             raise RuntimeError(
                 f"backward: a tensor {value.spec} that {node.signature.op} needs for its gradient has been modified "
                 "by an inplace operation. Use the out-of-place op, or write to a `clone()`."

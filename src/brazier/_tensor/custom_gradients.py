@@ -14,7 +14,7 @@ from brazier._core.errors import DeviceError, ShapeError
 from brazier._core.shapes import broadcasts_to
 from brazier._ops.creation import FULL
 from brazier._ops.signature import NUMBERS, Spec
-from brazier._tensor import conversion, writes
+from brazier._tensor import anomalies, conversion, writes
 from brazier._tensor.base import TensorBase, alias, apply, node_of, require_tensor, value_of, wrap
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def _among(x: Any, items: Sequence[Any]) -> bool:
     return any(x is item for item in items)
 
 
-class _Saved:
+class SavedTensor:
     """A tensor as it was when `forward` ended. It holds neither the tensor nor the call, which both may lead here."""
 
     def __init__(self, x: Tensor, position: int | None) -> None:
@@ -41,6 +41,9 @@ class _Saved:
                 f"{name}: a tensor {(self._view or self._value).spec} that was saved for backward has been modified "
                 "by an inplace operation. Use the out-of-place op, or write to a `clone()`."
             )
+        return self.as_it_was(call)
+
+    def as_it_was(self, call: CallNode | None = None) -> Tensor:
         node = self._node if self._position is None or call is None else call.result(self._position)
         x = self._original()
         if x is None or x._cell.value is not self._value or node_of(x) is not node:
@@ -61,7 +64,7 @@ class FunctionCtx:
         self._non_differentiable: Sequence[Tensor] = ()
         self._materializes_grads = True
         #: None once they are freed.
-        self._saved_states: Sequence[_Saved | None] | None = ()
+        self._saved_states: Sequence[SavedTensor | None] | None = ()
         self._call_node: weakref.ref[CallNode] | None = None
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
@@ -119,6 +122,7 @@ class _FunctionNode(CallNode):
         self._function, self._ctx = function, ctx
         self._returned = [x._spec if isinstance(x, TensorBase) else None for x in results]
         ctx._call_node = weakref.ref(self)
+        anomalies.note_origin(self, self.time - 1)
 
     def name(self) -> str:
         return f"{self._function.__name__}Backward"
@@ -194,7 +198,7 @@ def _record(
         results[position] = _tied(name, raw[position], node, args, _among(raw[position], ctx._dirty))
     # An input that is returned unchanged is still saved as the input.
     places = {id(raw[n]): n for n in differentiable if not _among(raw[n], args) or _among(raw[n], ctx._dirty)}
-    ctx._saved_states = [None if x is None else _Saved(x, places.get(id(x))) for x in ctx._to_save]
+    ctx._saved_states = [None if x is None else SavedTensor(x, places.get(id(x))) for x in ctx._to_save]
     if not isinstance(returned, tuple):
         return results[0]
     return returned._make(results) if hasattr(returned, "_make") else tuple(results)

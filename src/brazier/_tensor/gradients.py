@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+import weakref
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from brazier._autodiff.custom import CallNode
-from brazier._autodiff.modes import set_grad_enabled
+from brazier._autodiff.modes import MODE, set_grad_enabled
 from brazier._autodiff.passes import Pass, plan_pass
 from brazier._autodiff.tape import Node, Watch, new_leaf, saved_values, tick
 from brazier._core.errors import DeviceError, DTypeError, ShapeError
 from brazier._ops.arithmetic import add
 from brazier._ops.backward import BACKWARD, propagate
+from brazier._ops.chains import VIEW
 from brazier._ops.creation import FULL
 from brazier._ops.op import OUT
 from brazier._ops.signature import NUMBERS, Signature, signature_of
 from brazier._ops.value import Value
-from brazier._tensor import conversion, writes
+from brazier._tensor import anomalies, autocasting, conversion, writes
 from brazier._tensor.base import TensorBase, apply, node_of, value_of, wrap
 
 if TYPE_CHECKING:
@@ -77,58 +79,90 @@ def _run_hooks(watch: Watch, grad: Tensor) -> Tensor:
     return grad
 
 
-def _custom_calls(backward_pass: Pass) -> dict[int, CallNode]:
-    return {step: node for step, node in enumerate(backward_pass.nodes) if isinstance(node, CallNode)}
+def _free(nodes: Iterable[Node]) -> None:
+    for node in nodes:
+        if len(node.kept) > len(node.signature.numbers):
+            node.saved = None
 
 
-def _run_rule_by_rule(backward_pass: Pass, seeds: list[tuple[int, Tensor]], create_graph: bool) -> list[Any]:
-    """On tensors, so that the pass can itself go on the tape, and can call users' code."""
-    saved = []
-    for node in backward_pass.saving:
-        for position, item in zip(node.kept, saved_values(node), strict=True):
+def _saved_tensors(nodes: Sequence[Node], frees: bool) -> Iterator[Any]:
+    """Each node lets go of its operands as the pass reaches it, which makes room for what a checkpoint recomputes."""
+    for node in nodes:
+        items = saved_values(node)
+        _free([node] if frees else ())
+        for position in node.kept:
             source = node.sources[position] if position >= 0 else node if position == OUT else None
-            saved.append(wrap(item, source) if type(item) is Value else item)
+            yield wrap(items.pop(0), source) if type(items[0]) is Value else items.pop(0)
+
+
+def _run_call(call: CallNode, frees: bool, grads: Sequence[tuple[int, Any]]) -> Sequence[Any]:
+    by_inputs = call.rule(grads)
+    if frees:
+        call.release()
+    return by_inputs
+
+
+def _run_rule_by_rule(
+    backward_pass: Pass, seeds: list[tuple[int, Tensor]], create_graph: bool, frees: bool
+) -> list[Any]:
+    """On tensors, so that the pass can itself go on the tape, and can call users' code."""
+    saved: Any = _saved_tensors(backward_pass.saving, frees)
     watches = {step: node.watch for step, node in enumerate(backward_pass.nodes) if node.watch and node.watch.hooks}
     hooks: dict[int, Any] = {step: functools.partial(_run_hooks, watch) for step, watch in watches.items()}
-    rules: dict[int, Any] = {step: call.rule for step, call in _custom_calls(backward_pass).items()}
-    with set_grad_enabled(create_graph):
-        grads = propagate(backward_pass.steps.content, seeds, saved, hooks, rules)
+    rules: dict[int, Any] = {
+        step: functools.partial(_run_call, node, frees)
+        for step, node in enumerate(backward_pass.nodes)
+        if isinstance(node, CallNode)
+    }
+    steps = backward_pass.steps.content
+    if anomalies.is_anomaly_enabled():
+        rules = {step: anomalies.checked_rule(backward_pass.nodes[step], rule) for step, rule in rules.items()}
+        steps = [
+            step._replace(op=anomalies.CheckedOp(node))
+            if step.op is not VIEW and hasattr(step.op, "gradient")
+            else step
+            for step, node in zip(steps, backward_pass.nodes, strict=True)
+        ]
+    with set_grad_enabled(create_graph), autocasting.suspended(), anomalies.in_rule(True):
+        grads = propagate(steps, seeds, saved, hooks, rules)
         # Rules may hand one tensor to several inputs, or give back a seed.
         return [None if grad is None else conversion.clone(grad) for grad in grads]
 
 
-def _gradients(
+def run_pass(
     op: str,
     outputs: Tensors,
     given: Seeds,
     targets: Collection[Node] | None,
     retain_graph: bool | None,
     create_graph: bool,
+    stops: bool = False,
 ) -> dict[Node, Tensor | None]:
+    """The gradient at each target that the outputs depend on. See `plan_pass` for `targets` and `stops`."""
     listed = _listed(outputs)
     roots = [_tracked_node(op, output) for output in listed]
     starts = [None] * len(listed) if given is None else _listed(given)
     if len(starts) != len(listed):
         raise ValueError(f"{op}: there are {len(listed)} outputs but {len(starts)} gradients for them.")
     every_seed = [_seed(op, output, start) for output, start in zip(listed, starts, strict=True)]
-    backward_pass = plan_pass(roots, [output._spec for output in listed], targets)
+    backward_pass = plan_pass(roots, [output._spec for output in listed], targets, stops)
     seeds = [(step, seed) for step, seed in zip(backward_pass.seeded, every_seed, strict=True) if step is not None]
     if not backward_pass.wanted:
         return {}
     is_plain = not create_graph and len({seed.device for _, seed in seeds}) == 1
+    is_plain = is_plain and not (MODE.interceptors and anomalies.is_anomaly_enabled())
     is_plain = is_plain and not any(seed.dtype.is_complex for _, seed in seeds)
     for node in backward_pass.nodes:
         if (node.watch is not None and node.watch.hooks) or not (
             node.signature is None or (type(node.signature) is Signature and not node.signature.is_complex)
         ):
             is_plain = False
-    grads = _run_as_one_op(backward_pass, seeds) if is_plain else _run_rule_by_rule(backward_pass, seeds, create_graph)
-    if not (create_graph if retain_graph is None else retain_graph):
-        for node in backward_pass.saving:
-            if len(node.kept) > len(node.signature.numbers):
-                node.saved = None
-        for call in () if is_plain else _custom_calls(backward_pass).values():
-            call.release()
+    frees = not (create_graph if retain_graph is None else retain_graph)
+    if is_plain:
+        grads = _run_as_one_op(backward_pass, seeds)
+        _free(backward_pass.saving if frees else ())
+    else:
+        grads = _run_rule_by_rule(backward_pass, seeds, create_graph, frees)
     return dict(zip(backward_pass.wanted, grads, strict=True))
 
 
@@ -141,7 +175,7 @@ def backward(
 ) -> None:
     """Adds the gradients of `tensors` to the `.grad` of every leaf behind them, or of `inputs` alone."""
     targets = None if inputs is None else {_tracked_node("backward", x) for x in _listed(inputs)}
-    for node, grad in _gradients("backward", tensors, grad_tensors, targets, retain_graph, create_graph).items():
+    for node, grad in run_pass("backward", tensors, grad_tensors, targets, retain_graph, create_graph).items():
         watch = _watch(node)
         if watch.grad is None:
             watch.grad = grad
@@ -149,6 +183,10 @@ def backward(
             with set_grad_enabled(create_graph):
                 total = apply(add, (), watch.grad, grad)
                 watch.grad = total if create_graph else writes.copy_(watch.grad, total)
+        if watch.accumulation_hooks and grad is not None:
+            with set_grad_enabled(create_graph):
+                for hook in list(watch.accumulation_hooks.values()):
+                    hook()
 
 
 def grad(
@@ -164,7 +202,7 @@ def grad(
     """The gradients of `outputs` with respect to `inputs`. No `.grad` changes."""
     listed = _listed(inputs)
     targets = [_tracked_node("grad", x) for x in listed]
-    found = _gradients("grad", outputs, grad_outputs, set(targets), retain_graph, create_graph)
+    found = run_pass("grad", outputs, grad_outputs, set(targets), retain_graph, create_graph)
     results = [found.get(node) for node in targets]
     for position, x in enumerate(listed):
         if results[position] is None and materialize_grads:
@@ -249,3 +287,16 @@ class RemovableHandle:
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """Calls `hook` with this tensor's gradient in each backward pass. A returned tensor replaces the gradient."""
     return RemovableHandle(_watch(_tracked_node("register_hook", self)).hooks, hook)
+
+
+def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], None]) -> RemovableHandle:
+    """Calls `hook` with this leaf each time that `backward` has added to its `.grad`."""
+    node, leaf = _tracked_node("register_post_accumulate_grad_hook", self), weakref.ref(self)
+    if not is_leaf(self):
+        raise RuntimeError("register_post_accumulate_grad_hook: only a leaf accumulates. Use `register_hook`.")
+
+    def call() -> None:
+        if (x := leaf()) is not None and hook(x) is not None:
+            raise RuntimeError("A post-accumulate hook cannot return a gradient. Let it change `.grad` instead.")
+
+    return RemovableHandle(_watch(node).accumulation_hooks, call)
