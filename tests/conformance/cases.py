@@ -109,6 +109,34 @@ def cast(op, make):
     yield (make(5, 17, layout="transposed"),), (bz.float64,)
 
 
+@cases_of("bitcast")
+def bitcast(op, make):
+    for target in DTYPES:
+        if target.bits == make.dtype.bits and target is not bz.bool:
+            # Which NaN a half type holds is not kept while it is widened.
+            data = make(5, 17, layout="transposed", positive=target.is_half)
+            yield (data,), (make.dtype, target)
+
+
+@cases_of("logaddexp", "logaddexp2", "lgamma", "digamma")
+def crossing_zero(op, make):
+    """Near a root, no relative tolerance holds. So the ordinary data lie beyond the last one."""
+    edges = edge_values(make.dtype)
+    grids = np.meshgrid(*[edges[edges != -1]] * op.arity, indexing="ij")
+    yield tuple(Data(grid.ravel(), special=True) for grid in grids), ()
+    shifted = [make(*shape, positive=True).array + 2 for shape in [(3, 1, 19), (5, 1)][: op.arity]]
+    yield tuple(Data(array.astype(make.dtype.numpy), "transposed") for array in shifted), ()
+
+
+@cases_of("zeta")
+def zeta(op, make):
+    """The exponent has no gradient, so it is a number wherever the data are smooth."""
+    yield (2, make(3, 19, positive=True)), ()
+    yield (3.5, make(17, positive=True)), ()
+    exponents, offsets = np.meshgrid([0, 1, 2, 2.5, 3, 20], [0, 0.3, 1, 88] + [-2.25, -1] * make.dtype.is_signed)
+    yield tuple(Data(x.ravel().astype(make.dtype.numpy), special=True) for x in (exponents, offsets)), ()
+
+
 # Sorting
 
 

@@ -130,7 +130,33 @@ def _clamp(function):
     return lambda x, limit: function(x, limit) if torch.is_tensor(x) else _elementwise(function)(x, limit)
 
 
+def _precisely(function):
+    """In float64, where PyTorch's own rounding is far below the tolerance, and where it takes every operand."""
+
+    def oracle(*operands):
+        dtype = _elementwise(torch.atan2)(operands[0], operands[-1]).dtype
+        return function(*[torch.as_tensor(x, dtype=torch.float64) for x in operands]).to(dtype)
+
+    return oracle
+
+
+def _digamma(x):
+    """PyTorch's own derivative has only nine digits."""
+    fixed = x.detach()
+    return fixed.digamma() + (x - fixed) * torch.special.zeta(2, fixed) if x.requires_grad else x.digamma()
+
+
+_SPECIAL = ("xlog1py", "erfcx", "ndtri", "log_ndtr", "zeta", "i0e")
+
 ORACLES = {
+    **{name: _precisely(getattr(torch.special, name)) for name in _SPECIAL},
+    "digamma": _precisely(_digamma),
+    "i1": _precisely(lambda x: torch.special.i1(x).copysign(x)),  # PyTorch's loses the sign of zero.
+    "i1e": _precisely(lambda x: torch.special.i1e(x).copysign(x)),
+    "logaddexp": _precisely(torch.logaddexp),
+    "logaddexp2": _precisely(torch.logaddexp2),
+    "cbrt": _precisely(lambda x: (x.abs() ** (1 / 3)).copysign(x)),
+    "bitcast": lambda x, source, dtype: x.to(_dtype(source)).view(_dtype(dtype)),
     "hypot": _elementwise(lambda a, b: torch.hypot(a * 1.0, b * 1.0)),
     "argsort": lambda x, dim, descending: x.argsort(dim=dim, descending=descending, stable=True),
     "searchsorted": lambda x, values, right: torch.searchsorted(x + 0, values + 0, right=right),

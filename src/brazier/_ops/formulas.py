@@ -146,10 +146,10 @@ def _gap(a: Operand, b: Operand) -> Any:
     return where(eq(a, b) & eq(absolute(a), math.inf), 0, a - b)
 
 
-def _log_sum(name: str, scale: float) -> Formula:
+def _log_sum(name: str, exponential: Rule, scale: float) -> Formula:
     return Formula(
         name,
-        lambda a, b: maximum(a, b) + log1p(exp(-scale * absolute(_gap(a, b)))) / scale,
+        lambda a, b: maximum(a, b) + log1p(exponential(-absolute(_gap(a, b)))) / scale,
         lambda a, b: sigmoid(scale * _gap(a, b)),
         lambda a, b: sigmoid(scale * _gap(b, a)),
     )
@@ -183,20 +183,20 @@ copysign = Library("copysign", np.copysign, _sign_change, lambda x, other: 0)
 # A formula would miss the whole numbers that these give for exact powers.
 log2 = Library("log2", np.log2, lambda x: 1 / (x * _LN2))
 log10 = Library("log10", np.log10, lambda x: 1 / (x * math.log(10)))
-cbrt = Library("cbrt", np.cbrt, lambda x: 1 / (3 * cbrt(x) * cbrt(x)))
+cbrt: Library = Library("cbrt", np.cbrt, lambda x: 1 / (3 * cbrt(x) * cbrt(x)))
 
-exp2 = Formula("exp2", lambda x: power(2.0, x), lambda x: exp2(x) * _LN2, on_complex=lambda z: exp(z * _LN2))
-tan = Formula("tan", _tan, lambda x: 1 + tan(x) * tan(x), on_complex=_tan)
+exp2: Formula = Formula("exp2", lambda x: power(2.0, x), lambda x: exp2(x) * _LN2, on_complex=lambda z: exp(z * _LN2))
+tan: Formula = Formula("tan", _tan, lambda x: 1 + tan(x) * tan(x), on_complex=_tan)
 asin = Formula("asin", lambda x: atan2(x, _leg(x)), lambda x: 1 / _leg(x))
 acos = Formula("acos", lambda x: atan2(_leg(x), x), lambda x: -1 / _leg(x))
 atan = Formula("atan", lambda x: atan2(x, 1.0), lambda x: 1 / (1 + x * x))
 sinh = Formula("sinh", _sinh, lambda x: cosh(x), on_complex=lambda z: 0.5 * (expm1(z) - expm1(-z)))
-cosh = Formula("cosh", _cosh, lambda x: sinh(x), on_complex=_cosh)
+cosh: Formula = Formula("cosh", _cosh, lambda x: sinh(x), on_complex=_cosh)
 asinh = Formula("asinh", _asinh, lambda x: 1 / hypot(x, 1.0))
 acosh = Formula("acosh", _acosh, lambda x: 1 / sqrt((x - 1) * (x + 1)))
 atanh = Formula("atanh", _atanh, lambda x: 1 / ((1 - x) * (1 + x)))
 sinc = Formula("sinc", _sinc, _sinc_slope)
-logaddexp = _log_sum("logaddexp", 1.0)
-logaddexp2 = _log_sum("logaddexp2", _LN2)
+logaddexp = _log_sum("logaddexp", exp, 1.0)
+logaddexp2 = _log_sum("logaddexp2", exp2, _LN2)
 xlogy = _times_log("xlogy", log, 0)
 xlog1py = _times_log("xlog1py", log1p, 1)

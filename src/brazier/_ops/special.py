@@ -105,25 +105,25 @@ def _square(x: Operand) -> Any:
 erfc = Library("erfc", each_element(math.erfc), lambda x: -_ERF_SLOPE * exp(-x * x))
 lgamma = Library("lgamma", each_element(math.lgamma), lambda x: digamma(x))
 
-erfcx = Formula("erfcx", _erfcx, lambda x: 2 * x * erfcx(x) - _ERF_SLOPE, precise=True)
-erfinv = Formula(
+erfcx: Formula = Formula("erfcx", _erfcx, lambda x: 2 * x * erfcx(x) - _ERF_SLOPE, precise=True)
+erfinv: Formula = Formula(
     "erfinv", lambda x: _inverse_erf(x, 1 - absolute(x)), lambda x: exp(_square(erfinv(x))) / _ERF_SLOPE, precise=True
 )
-ndtri = Formula(
+ndtri: Formula = Formula(
     "ndtri",
     lambda p: _ROOT2 * _inverse_erf(2 * p - 1, 2 * minimum(p, 1 - p)),
     lambda p: math.sqrt(2 * math.pi) * exp(0.5 * _square(ndtri(p))),
     precise=True,
 )
 log_ndtr = Formula("log_ndtr", _log_ndtr, lambda x: math.sqrt(2 / math.pi) / erfcx(-x / _ROOT2), precise=True)
-digamma = Formula("digamma", _digamma, lambda x: zeta(2, x), precise=True)
+digamma: Formula = Formula("digamma", _digamma, lambda x: zeta(2, x), precise=True)
 #: It has no slope by `s`, and the public function refuses an `s` that wants one.
-zeta = Formula("zeta", _zeta, lambda s, q: math.nan, lambda s, q: -s * zeta(s + 1, q), precise=True)
-i0e = Formula("i0e", lambda x: _scaled_bessel_i(0, x), lambda x: i1e(x) - sign(x) * i0e(x), precise=True)
-i1e = Formula(
+zeta: Formula = Formula("zeta", _zeta, lambda s, q: math.nan, lambda s, q: -s * zeta(s + 1, q), precise=True)
+i0e: Formula = Formula("i0e", lambda x: _scaled_bessel_i(0, x), lambda x: i1e(x) - sign(x) * i0e(x), precise=True)
+i1e: Formula = Formula(
     "i1e", lambda x: _scaled_bessel_i(1, x), lambda x: i0e(x) - sign(x) * i1e(x) - _i1e_over_x(x), precise=True
 )
 i0 = Formula("i0", lambda x: i0e(x) * exp(absolute(x)), lambda x: i1(x), precise=True)
-i1 = Formula(
+i1: Formula = Formula(
     "i1", lambda x: i1e(x) * exp(absolute(x)), lambda x: i0(x) - _i1e_over_x(x) * exp(absolute(x)), precise=True
 )

@@ -202,6 +202,7 @@ def empty_like(input: Tensor, **options: Any) -> Tensor:
     return full_like(input, 0, **options)
 
 
+@common_keywords
 def arange(
     start: Number = 0,
     end: Number | None = None,
@@ -213,6 +214,8 @@ def arange(
 ) -> Tensor:
     """The numbers from `start` up to but without `end`. With one argument, from 0 up to it."""
     first, last, stride = (_plain("arange", n) for n in ((0, start, step) if end is None else (start, end, step)))
+    if dtype is dtypes.int64 and math.isfinite(last - first):  # PyTorch truncates these, not the results.
+        first, last, stride = int(first), int(last), int(stride)
     if stride == 0 or not math.isfinite(last - first) or (last - first) * stride < 0:
         raise ShapeError(f"arange: steps of {stride} never get from {first} to {last}. Change the step's sign or size.")
     whole = not any(isinstance(n, float) for n in (first, last, stride))

@@ -246,8 +246,8 @@ def _along(op: str, x: Tensor, dim: int, index: Tensor) -> Lookup:
 
 def take_along(op: str, input: Tensor, dim: int, index: Tensor) -> Tensor:
     require_tensor(op, index)
-    if index.shape == (0,) and len(input.shape) != 1:  # As in PyTorch, an empty index fits every rank.
-        return shaping.narrow(shaping.flatten(input), 0, 0, 0)
+    if 0 in index.shape:  # As in PyTorch, an empty index fits every input.
+        return shaping.view(getitem(shaping.flatten(input), slice(0)), index.shape)
     x, ranked = _ranked(input), _ranked(index)
     result = apply(TAKE, (_along(op, x, dim, ranked),), x, ranked)
     return result if index.shape else shaping.view(result, ())
@@ -269,7 +269,7 @@ def cut_to(op: str, src: Tensor, index: Tensor) -> Tensor:
 
 
 def put_along(op: str, input: Tensor, dim: int, index: Tensor, src: TensorOrNumber, accumulate: bool) -> Tensor:
-    if index.shape == (0,) and len(input.shape) != 1:
+    if 0 in index.shape and len(index.shape) != len(input.shape):
         return conversion.clone(input)
     x, index = _ranked(input), _ranked(index)
     if isinstance(src, TensorBase):

@@ -1,5 +1,9 @@
 """The functions that are also methods of `Tensor`, by module."""
 
+import importlib
+from collections.abc import Callable
+from typing import Any
+
 from brazier._tensor import (
     arranging,
     contractions,
@@ -19,6 +23,16 @@ from brazier._tensor import (
 )
 from brazier._tensor import complex as complex_numbers
 from brazier._tensor.base import TensorBase
+
+
+def _deferred(name: str) -> Callable[..., Any]:
+    """A method whose function belongs to a higher layer, which is imported on first use."""
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return getattr(importlib.import_module("brazier"), name)(*args, **kwargs)
+
+    method.__name__ = method.__qualname__ = name
+    return method
 
 
 class Methods(TensorBase):
@@ -305,3 +319,26 @@ class Methods(TensorBase):
 
     bernoulli = random.bernoulli
     multinomial = random.multinomial
+
+    cholesky = _deferred("cholesky")
+    cholesky_inverse = _deferred("cholesky_inverse")
+    cholesky_solve = _deferred("cholesky_solve")
+    cross = _deferred("cross")
+    det = _deferred("det")
+    geqrf = _deferred("geqrf")
+    inverse = _deferred("inverse")
+    logdet = _deferred("logdet")
+    lu = _deferred("lu")
+    lu_solve = _deferred("lu_solve")
+    matrix_exp = _deferred("matrix_exp")
+    matrix_power = _deferred("matrix_power")
+    norm = _deferred("norm")
+    orgqr = _deferred("orgqr")
+    ormqr = _deferred("ormqr")
+    pinverse = _deferred("pinverse")
+    qr = _deferred("qr")
+    slogdet = _deferred("slogdet")
+    svd = _deferred("svd")
+    triangular_solve = _deferred("triangular_solve")
+    stft = _deferred("stft")
+    istft = _deferred("istft")

@@ -116,6 +116,7 @@ def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     # skew, lies so near that only the neighbours need testing.
     z = (2 * level - 1).erfinv() * math.sqrt(2)
     first = ((rate + deviation * z + (z * z - 1) / 6).round() - 8).clamp_min(0)
-    counts = first.unsqueeze(-1) + creation.arange(12, device=rate.device)
-    result = first + ((counts + 1).igammac(rate.unsqueeze(-1)) < level.unsqueeze(-1)).sum(-1)
+    counts, rates = first.unsqueeze(-1) + creation.arange(12, device=rate.device), rate.unsqueeze(-1)
+    chances = (counts.xlogy(rates) - rates - (counts + 1).lgamma()).exp()
+    result = first + (chances.cumsum(-1) < (level - first.igammac(rate)).unsqueeze(-1)).sum(-1)
     return converted(where(rate == 0, 0, where(rate.isfinite(), result, math.nan)), input.dtype)
