@@ -76,6 +76,13 @@ def test_other_programs_read_a_state_dict(tmp_path):
         np.testing.assert_array_equal(array, state[name].numpy(), strict=True)
 
 
+def test_other_programs_read_complex_tensors(tmp_path):
+    bz.save({"single": bz.tensor([1 + 2j]), "double": bz.tensor([1 + 2j], dtype=bz.complex128)}, tmp_path / "z")
+    arrays = safetensors.numpy.load_file(tmp_path / "z")
+    np.testing.assert_array_equal(arrays["single"], np.array([1 + 2j], np.complex64), strict=True)
+    np.testing.assert_array_equal(arrays["double"], np.array([[1.0, 2.0]]), strict=True)
+
+
 def test_another_programs_file_is_a_flat_dict():
     data = safetensors.numpy.save({"a.b": np.arange(3, dtype=np.int16)}, {"format": "np"})
     ((name, tensor),) = bz.load(io.BytesIO(data)).items()
@@ -116,6 +123,9 @@ BROKEN = {
     "list as key": (with_root({"dict": [[[], 1]]}), "unhashable"),
     "unknown dtype": (with_root({"dtype": "float3"}), "float3"),
     "missing tensor": (with_root({"tensor": 0}, name="gone"), "'gone' is missing"),
+    "pairs of float32": (with_root(None, paired=True), "not as pairs of F64"),
+    "half a pair": (with_root(None, TWO_FLOATS | {"dtype": "F64", "shape": [1]}, paired=True), "not as pairs of F64"),
+    "bad pairing": (with_root(None, paired="yes"), "not in the format"),
     "integer gradient": (with_root(None, TWO_FLOATS | {"dtype": "I32"}, requires_grad=True), "requires grad"),
 }
 

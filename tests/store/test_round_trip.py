@@ -58,8 +58,9 @@ def test_every_dtype_comes_back_bit_for_bit(dtype, device, rng):
     assert loaded.numpy().tobytes() == x.numpy().tobytes()
 
 
-def test_scalars_empty_tensors_and_views(device):
-    x = bz.arange(12.0, device=device).view(3, 4)
+@pytest.mark.parametrize("unit", [np.float32(1), np.complex64(1 + 2j), np.complex128(1 + 2j)], ids=repr)
+def test_scalars_empty_tensors_and_views(device, unit):
+    x = bz.tensor(np.arange(12, dtype=np.float32) * unit, device=device).view(3, 4)
     tensors = [x[1, 2], x[:0], x.T, x[:, ::2], x[0], x[1], x[:1].expand(2, 4)]
     for loaded, original in zip(round_trip(tensors), tensors, strict=True):
         np.testing.assert_array_equal(loaded.numpy(), original.numpy(), strict=True)
@@ -71,6 +72,12 @@ def test_parameters_and_requires_grad():
     assert [type(each) for each in loaded] == [bz.nn.Parameter, bz.nn.Parameter, bz.Tensor, bz.Tensor]
     assert [each.requires_grad for each in loaded] == [True, False, True, False]
     assert all(each.is_leaf for each in loaded)
+
+
+@pytest.mark.parametrize("dtype", [bz.complex64, bz.complex128], ids=str)
+def test_complex_parameters(dtype):
+    loaded = round_trip(bz.nn.Parameter(bz.tensor([1j], dtype=dtype)))
+    assert (type(loaded), loaded.dtype, loaded.requires_grad, loaded.tolist()) == (bz.nn.Parameter, dtype, True, [1j])
 
 
 def test_tied_tensors_stay_tied_and_are_stored_once(device):

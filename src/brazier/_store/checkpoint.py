@@ -58,9 +58,9 @@ def _restore(reader: container.Reader, map_location: MapLocation) -> Any:
 
     def make_tensor(entry: structure.Entry) -> Tensor:
         if entry.name not in loaded:
-            loaded[entry.name] = _place(reader.read(entry.name), entry.device, map_location)
+            loaded[entry.name] = _place(reader.read(entry.name, paired=entry.paired), entry.device, map_location)
         tensor = loaded[entry.name].detach()
-        if entry.requires_grad and not tensor.dtype.is_floating_point:
+        if entry.requires_grad and not tensor.dtype.is_inexact:
             raise damaged(f"the tensor {entry.name!r} requires grad but holds {tensor.dtype}")
         return Parameter(tensor, entry.requires_grad) if entry.parameter else tensor.requires_grad_(entry.requires_grad)
 

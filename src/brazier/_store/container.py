@@ -29,6 +29,7 @@ _DTYPES = {
     "BF16": dtypes.bfloat16,
     "F32": dtypes.float32,
     "F64": dtypes.float64,
+    "C64": dtypes.complex64,
 }
 
 
@@ -41,7 +42,8 @@ class Reader:
         self.metadata: dict[str, str] = handle.metadata() or {}
         self._present = set(self.names)
 
-    def read(self, name: str) -> Array:
+    def read(self, name: str, *, paired: bool = False) -> Array:
+        """With `paired`, the stored array holds the two parts of complex128 numbers in its last dimension."""
         from safetensors import SafetensorError
 
         if name not in self._present:
@@ -57,7 +59,9 @@ class Reader:
         # Kernels assume that a bool's byte is 0 or 1.
         if dtype == np.bool_ and array.view(np.uint8).max(initial=0) > 1:
             raise damaged(f"the bool tensor {name!r} holds bytes other than 0 and 1")
-        return array
+        if paired and (code != "F64" or array.shape[-1:] != (2,)):
+            raise damaged(f"the complex tensor {name!r} is stored as {code} {array.shape}, not as pairs of F64")
+        return array.view(np.complex128)[..., 0] if paired else array
 
 
 @contextmanager
@@ -75,12 +79,22 @@ def opened(path: Path) -> Iterator[Reader]:
         yield Reader(handle)
 
 
+def is_paired(dtype: dtypes.DType) -> bool:
+    """Whether elements are stored as pairs of real numbers, because safetensors lacks their dtype."""
+    return dtype is dtypes.complex128
+
+
+def _storable(array: Array) -> Array:
+    array = np.asarray(array, order="C")
+    return array[..., None].view(np.float64) if is_paired(dtypes.named(array.dtype.name)) else array
+
+
 def write(path: Path, arrays: dict[str, Array], metadata: dict[str, str]) -> None:
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 
     try:
-        save_file({name: np.asarray(array, order="C") for name, array in arrays.items()}, path, metadata)
+        save_file({name: _storable(array) for name, array in arrays.items()}, path, metadata)
     except SafetensorError as error:
         if code := re.search(r"os error (\d+)", str(error)):
             raise OSError(int(code[1]), f"save: {os.strerror(int(code[1]))}. Nothing was overwritten.") from None

@@ -16,6 +16,7 @@ from brazier._core.device import Device
 from brazier._core.dtypes import DType
 from brazier._core.errors import DeviceError
 from brazier._core.shapes import Size
+from brazier._store.container import is_paired
 from brazier._store.errors import CheckpointError, damaged
 from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
@@ -39,14 +40,20 @@ class Entry(NamedTuple):
     device: str
     requires_grad: bool
     parameter: bool
+    #: Whether the stored array holds real and imaginary parts in its last dimension.
+    paired: bool
 
 
 def encode(obj: object) -> tuple[str, dict[str, Tensor]]:
     """The JSON text for `obj`, and the tensors to store beside it by name."""
     encoder = _Encoder()
     root = encoder.encode(obj, ())
-    document = {"version": VERSION, "tensors": [entry._asdict() for entry in encoder.entries], "root": root}
+    document = {"version": VERSION, "tensors": [_node_of(entry) for entry in encoder.entries], "root": root}
     return json.dumps(document, separators=(",", ":"), allow_nan=False), encoder.stored
+
+
+def _node_of(entry: Entry) -> dict[str, Any]:
+    return {key: value for key, value in entry._asdict().items() if key != "paired" or value}
 
 
 class _Encoder:
@@ -100,7 +107,8 @@ class _Encoder:
                 self.stored[name] = tensor
             self._index_by_identity[id(tensor)] = len(self.entries)
             name = self._name_by_elements[elements]
-            self.entries.append(Entry(name, str(tensor.device), tensor.requires_grad, isinstance(tensor, Parameter)))
+            flags = tensor.requires_grad, isinstance(tensor, Parameter), is_paired(tensor.dtype)
+            self.entries.append(Entry(name, str(tensor.device), *flags))
         return self._index_by_identity[id(tensor)]
 
     def _unused_name(self, place: Place) -> str:
@@ -132,7 +140,8 @@ def decode(text: str, make_tensor: Callable[[Entry], Tensor]) -> Any:
 def _entry(node: Any) -> Entry:
     match node:
         case {"name": str(name), "device": str(device), "requires_grad": bool(tracked), "parameter": bool(parameter)}:
-            return Entry(name, device, tracked, parameter)
+            if isinstance(paired := node.get("paired", False), bool):
+                return Entry(name, device, tracked, parameter, paired)
     raise _malformed(node)
 
 

@@ -46,6 +46,8 @@ def to_dlpack(
     _refuse_sharing("__dlpack__", copy)
     if node_of(self) is not None:
         raise BufferError("__dlpack__: this tensor requires grad. Export `tensor.detach()`.")
+    if self.dtype.is_complex:
+        raise BufferError(f"__dlpack__: cannot export {self.dtype}. Export `view_as_real(tensor)`, or use `numpy()`.")
     kind, index = map(int, dlpack_device(self) if dl_device is None else dl_device)
     if (kind, index) == _HOST:
         if stream not in (None, _NO_STREAM):
