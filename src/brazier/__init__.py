@@ -210,6 +210,7 @@ _LAZY = (
     "linalg",
     "named",
     "profiler",
+    "signal",
     "special",
     "testing",
     "utils",

@@ -1,0 +1,5 @@
+"""Signal processing, as in `torch.signal`."""
+
+from brazier.signal import windows
+
+__all__ = ["windows"]
