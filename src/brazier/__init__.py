@@ -203,6 +203,7 @@ __all__ = [
 _LAZY = (
     "amp",
     "array_api",
+    "audio",
     "data",
     "distributions",
     "fft",
@@ -214,6 +215,7 @@ _LAZY = (
     "special",
     "testing",
     "utils",
+    "vision",
 )
 #: The modules whose public functions are also ours, and are imported on first use.
 _LAZY_FUNCTIONS = ("_linalg.top_level", "_signal.top_level")

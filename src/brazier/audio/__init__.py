@@ -1,0 +1,5 @@
+"""What is particular to models of sound."""
+
+from brazier.audio._transducer import RNNTLoss
+
+__all__ = ["RNNTLoss"]
