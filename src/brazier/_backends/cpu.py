@@ -93,13 +93,15 @@ class _Binding:
         self.words[first : first + count] = np.array(self.sizes.extents[:count], np.int64) + arena
         self.arena = arena
 
+    def measure(self) -> list[float]:
+        self.team.wake()
+        return [self._timed(position) for position in range(int(self.position[0]), len(self.launches))]
+
     def finish(self) -> int:
         if self.is_parallel:
             self.team.wake()
         if self.runs == _HOT_RUN:
             self._tune()
-        if "timings" in settings.DEBUG:
-            self._time_each()
         for stop in self.executable.stops:
             self.team.run(*self.addresses, stop)
         if not self.sizes.limits or not self.flags.any():
@@ -110,11 +112,6 @@ class _Binding:
         self.position[0], started = position, time.perf_counter()
         self.team.run(*self.addresses, position + 1)
         return time.perf_counter() - started
-
-    def _time_each(self) -> None:
-        left = range(int(self.position[0]), len(self.launches))
-        lines = [f"\n  {self._timed(n) * 1e6:10.1f} us  {self.plan.notes[n]}" for n in left]
-        settings.show("timings", f"ran {len(lines)} launches{''.join(lines)}")
 
     def _use(self, position: int, launch: Launch) -> None:
         start = self.executable.starts[position]

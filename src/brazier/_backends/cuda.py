@@ -9,7 +9,6 @@ from __future__ import annotations
 import copy
 import functools
 import struct
-import time
 from typing import Any, NamedTuple
 from weakref import ref
 
@@ -150,30 +149,26 @@ class _Binding:
         ):
             executable.graph = None  # It would be right, but on too few blocks.
 
+    def measure(self) -> list[float]:
+        left = range(self.position, len(self.sizes.tasks))
+        self.position = left.stop
+        return self.executable.context.time(
+            [functools.partial(self.executable.launch, position, self.sizes.tasks[position]) for position in left]
+        )
+
     def finish(self) -> int:
         """Queues the launches. Index checks are looked at later, so that Python need not wait now."""
         executable, tasks = self.executable, self.sizes.tasks
-        context, is_timed = executable.context, "timings" in settings.DEBUG
-        if self.position == 0 and executable.runs > 1 and len(tasks) > 2 and not is_timed:
+        if self.position == 0 and executable.runs > 1 and len(tasks) > 2:
             if executable.graph is None:
                 executable.grids = list(tasks)
-                executable.graph = context.capture(executable.launch_all)
+                executable.graph = executable.context.capture(executable.launch_all)
             self.position = len(tasks)
-            context.replay(executable.graph)
+            executable.context.replay(executable.graph)
         for position in range(self.position, len(tasks)):
             self.position = position + 1
-            if is_timed:
-                self._time(position)
-            else:
-                executable.launch(position, tasks[position])
+            executable.launch(position, tasks[position])
         return 0
-
-    def _time(self, position: int) -> None:
-        self.executable.context.wait()
-        started = time.perf_counter()
-        self.executable.launch(position, self.sizes.tasks[position])
-        self.executable.context.wait()
-        settings.show("timings", f"{(time.perf_counter() - started) * 1e6:10.1f} us  {self.plan.notes[position]}")
 
 
 class CudaBackend(StreamBackend):

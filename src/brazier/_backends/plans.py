@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -20,6 +21,7 @@ from brazier._kernels.target import Target
 from brazier._ops.signature import Signature, Spec
 from brazier._runtime.pool import Block, size_class
 
+_LOG = logging.getLogger("brazier.plan")
 _HISTORY, _GENERAL_PLANS, _BINDINGS, _FAMILIES = 6, 16, 1024, 512
 
 
@@ -71,6 +73,8 @@ class Sizes(NamedTuple):
     #: The limit of each index check.
     limits: Sequence[int]
     arena_bytes: int
+    #: The trace's own sizes, which all of these are computed from.
+    given: Sequence[int]
 
 
 class Executable(Protocol):
@@ -93,11 +97,11 @@ def _extents(plan: Plan, table: Table) -> list[list[Extent]]:
     return [table.extents, tasks, [buffer.nbytes for buffer in table.fresh], limits, [plan.arena_bytes]]
 
 
-def _bound(executable: Executable, values: Sequence[int]) -> Any:
+def _bound(executable: Executable, sizes: Sequence[int], values: Sequence[int]) -> Any:
     given = iter(values)
     groups = _extents(executable.plan, executable.table)
     extents, tasks, nbytes, limits, (arena,) = ([next(given) if type(n) is Varying else n for n in g] for g in groups)
-    return executable.bind(Sizes(extents, tasks, list(map(size_class, nbytes)), limits, arena))
+    return executable.bind(Sizes(extents, tasks, list(map(size_class, nbytes)), limits, arena, sizes))
 
 
 class PlanCache:
@@ -143,7 +147,7 @@ class _Family:
         sizes = planner.sizes_in(specs, signatures)
         for general in reversed(self._general):
             if (values := general.evaluate(sizes)) is not None:
-                return _bound(general.executable, values)
+                return _bound(general.executable, sizes, values)
         self._history = [*self._history[:1], *self._history[1:][2 - _HISTORY :], sizes]
         started = time.perf_counter()
         try:
@@ -159,14 +163,16 @@ class _Family:
         planned, table = time.perf_counter(), Table(plan, signatures)
         varying = [n for group in _extents(plan, table) for n in group if type(n) is Varying]
         general = _General(compile(plan, table), formulas.evaluator(varying))
+        spent = f"planned in {planned - started:.3f} s, compiled or loaded in {time.perf_counter() - planned:.3f} s"
+        message = f"{len(signatures)} ops, {len(plan.launches)} launches: {spent}"
+        _LOG.info(message)
         if "timings" in settings.DEBUG:
-            spent = f"planned in {planned - started:.3f} s, compiled or loaded in {time.perf_counter() - planned:.3f} s"
-            settings.show("timings", f"{len(signatures)} ops, {len(plan.launches)} launches: {spent}")
+            settings.show("timings", message)
         self._general = [*self._general[1 - _GENERAL_PLANS :], general]
-        return _bound(general.executable, [n.history[-1] for n in varying])
+        return _bound(general.executable, sizes, [n.history[-1] for n in varying])
 
 
 def _described(plan: Plan) -> str:
     lines = [f"{len(plan.launches)} launches, {plan.arena_bytes} bytes of temporaries"]
-    lines += [f"  {note}: {launch.tasks} tasks" for launch, note in zip(plan.launches, plan.notes, strict=True)]
+    lines += [f"  {note.name}: {each.tasks} tasks" for each, note in zip(plan.launches, plan.notes, strict=True)]
     return "\n".join(lines)

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 from weakref import ref
 
+from brazier._backends import timings
 from brazier._backends.plans import Executable, PlanCache, Table
 from brazier._backends.trace import Trace
-from brazier._core import settings
+from brazier._core import profiling, settings
 from brazier._core.device import Device
 from brazier._core.errors import index_error
 from brazier._fusion.planner import Plan
@@ -56,6 +57,9 @@ def _stand_in(block: Any) -> Value:
 
 class Run(Protocol):
     """One execution of a plan."""
+
+    def measure(self) -> Sequence[float]:
+        """Runs what is left, one launch at a time. Returns the seconds that each took."""
 
     def finish(self) -> int:
         """Runs what is left. Returns the index checks that failed, as a bit mask."""
@@ -105,7 +109,7 @@ class StreamBackend(Backend):
     def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
         with self._lock:
             trace = self._current.trace
-            if trace is None or trace.run is not None or signature.seconds or len(trace.log) >= _LONG:
+            if trace is None or trace.run is not None or signature.seconds or len(trace.log) >= trace.limit:
                 trace = self._trace_for(signature)
             try:
                 entry: list[Any] = [signature]
@@ -163,6 +167,9 @@ class StreamBackend(Backend):
             trace.lead = lead
             self._pending[trace] = threading.current_thread()
             self._current.trace = trace
+        trace.limit = 0 if profiling.OPEN else _LONG
+        if profiling.OPEN:
+            trace.lines.append((len(trace.results), profiling.users_line()))
         trace.seconds += signature.seconds
         trace.heavy_ops += signature.seconds > 0
         return trace
@@ -231,6 +238,8 @@ class StreamBackend(Backend):
                 return self._salvage(trace, error)
         self._unfinished = trace
         values, blocks, binding, run = trace.run
+        if values and (profiling.OPEN or "timings" in settings.DEBUG):
+            timings.report(self.device, trace, binding, run.measure())
         failed = run.finish() if values else 0
         errors: list[Exception] = []
         if values:

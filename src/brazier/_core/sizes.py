@@ -170,6 +170,22 @@ def settle_shapes(sizes: Sequence[Extent]) -> None:
         varying[0].formulas.rounded = set()
 
 
+def evaluated(tree: Any, sizes: Sequence[int]) -> Any:
+    """Nested tuples, with each size as it is in the run whose trace has `sizes`. It is slow."""
+
+    def mapped(x: Any, convert: Callable[[Varying], Any]) -> Any:
+        if isinstance(x, tuple):
+            return tuple.__new__(type(x), [mapped(item, convert) for item in x])
+        return convert(x) if isinstance(x, Varying) else x
+
+    found: list[Varying] = []
+    mapped(tree, found.append)
+    if not found:
+        return tree
+    values = iter(found[0].formulas.evaluator(found)(sizes) or ())
+    return mapped(tree, lambda _: next(values))
+
+
 def current(size: Extent) -> int:
     """The value in the run being planned. It leaves no guard, so it may steer speed but never results."""
     return size.history[-1] if isinstance(size, Varying) else size

@@ -28,7 +28,20 @@ Rewrite = Callable[["Graph", Any, tuple[Any, ...], list["Node"]], Any]
 
 
 class Node(Operand):
-    __slots__ = ("attrs", "dtype", "graph", "inputs", "number", "offset", "op", "root", "shape", "strides", "weak")
+    __slots__ = (
+        "attrs",
+        "dtype",
+        "graph",
+        "inputs",
+        "number",
+        "offset",
+        "op",
+        "origin",
+        "root",
+        "shape",
+        "strides",
+        "weak",
+    )
 
     def __init__(
         self, graph: Graph, op: Any, attrs: tuple[Any, ...], inputs: Sequence[Node], shape: Shape, dtype: DType
@@ -41,6 +54,7 @@ class Node(Operand):
         self.dtype = dtype
         self.weak = False
         self.number = len(graph.nodes)
+        self.origin = graph.origin
         #: For a view that strides can express, the node whose memory it would show. Otherwise None.
         self.root: Node | None = None
         self.offset: Extent = 0
@@ -72,6 +86,8 @@ class Graph:
         self.target = target
         #: In an order that has each node after its inputs.
         self.nodes: list[Node] = []
+        #: The slot of the trace's result that new nodes are made for.
+        self.origin = 0
         self._rewrites = rewrites
         self._known: dict[tuple[Any, ...], Any] = {}
 

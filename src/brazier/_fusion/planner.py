@@ -15,6 +15,7 @@ from brazier._fusion import memory
 from brazier._fusion.graph import CONSTANT, INPUT, RESULT, SCALAR, Graph, Node
 from brazier._fusion.groups import Group, form_groups
 from brazier._fusion.nesting import Nest, nest_of
+from brazier._fusion.notes import Note, note_on
 from brazier._fusion.programs import loop_program, product_program
 from brazier._fusion.rewrites import REWRITES
 from brazier._fusion.stages import Stage
@@ -65,8 +66,7 @@ class Plan:
     checks: list[tuple[str, Extent]] = field(default_factory=list)
     #: One int32 for each check, which a kernel sets if it fails.
     flags: Buffer = field(default_factory=lambda: Buffer(dtypes.int32, 0))
-    #: For each launch, what it computes.
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
 
 def sizes_in(specs: Sequence[Spec], signatures: Sequence[Signature]) -> list[int]:
@@ -79,7 +79,10 @@ def plan(request: Request, target: Target, sizes: Sequence[Extent]) -> Plan:
     graph = Graph(request.device, target, REWRITES)
     inputs, results = _replay(request, graph, iter(sizes))
     claimed = set(inputs)
-    outputs = [_claim(graph, results[slot], claimed) for slot in request.wanted]
+    outputs = []
+    for slot in request.wanted:
+        graph.origin = slot
+        outputs.append(_claim(graph, results[slot], claimed))
     settle_shapes(sizes)
     storage = choose_stored(graph.nodes, [node.base for node in outputs])
     alive = {node for node, source in zip(inputs, request.sources, strict=True) if not source.is_dead}
@@ -102,6 +105,7 @@ def _replay(request: Request, graph: Graph, sizes: Iterator[Extent]) -> tuple[li
             operands.insert(position, graph.number(SCALAR, Scalar(numbers, dtype), dtype))
             numbers += 1
         attrs = with_sizes(signature.attrs, sizes) if signature.sizes else signature.attrs
+        graph.origin = len(results)
         result = graph.apply(signature.op, attrs, operands)
         results += result if signature.op.returns_list else [result]
     return inputs, results
@@ -142,8 +146,9 @@ class _Emitter:
             dying = sorted((x for x in nodes if not readers[x] and x not in self._lasting), key=lambda x: x.number)
             launches = self._call(group.call) if group.call else self._fused(group, needed, dying)
             plan.launches += map(self._with_real_buffers, launches)
-            names = [str(stage.node) for stage in group.stages] or [str(group.call)]
-            plan.notes += [f"{group.kind} {' '.join(names)}"] * len(launches)
+            if launches:
+                written = self._results(group.call) if group.call else {stage.node for stage in group.stages} & needed
+                plan.notes += [note_on(group, [*nodes, *written], len(launches))] * len(launches)
         checks = self._checks_behind()
         for node in outputs:
             order = node.order
@@ -184,6 +189,9 @@ class _Emitter:
         # Autotune runs a launch many times, which must not change its inputs.
         return [launch._replace(rivals=()) if overwrites else launch]
 
+    def _results(self, call: Node) -> list[Node]:
+        return [node for node in self._storage.nodes if node.op is RESULT and node.inputs[0] is call]
+
     def _call(self, call: Node) -> list[Launch]:
         def placed(x: Node) -> Any:
             if x.weak:
@@ -194,7 +202,7 @@ class _Emitter:
                 return Strided(self._buffers[host], address(offset), strides)
             return Strided(self._buffers[x.base], address(x.offset), x.strides)
 
-        results = [node for node in self._storage.nodes if node.op is RESULT and node.inputs[0] is call]
+        results = self._results(call)
         for result, position in zip(results, call.op.overwrites(*call.attrs), strict=False):
             self._heirs[self._buffers[result]] = self._real(self._buffers[call.inputs[position]])
         extra = {}

@@ -41,6 +41,10 @@ class Routine(ABC):
         """The name and limit of each index check. Unless it is None, `launches` gets their flags as `flags`."""
         return None
 
+    def flops(self, nodes: Sequence[Any], *attrs: Any) -> Shape:
+        """The factors of the arithmetic in its products."""
+        return (0,)
+
     def __call__(self, *inputs: Any, attrs: tuple[Any, ...] = ()) -> Any:
         return inputs[0]._apply(self, attrs, *inputs)
 

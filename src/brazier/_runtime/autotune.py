@@ -1,6 +1,7 @@
 """Picks the fastest of several ways to run a kernel, once for each machine."""
 
 import functools
+import logging
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -9,6 +10,7 @@ from brazier._runtime import disk_cache
 
 T = TypeVar("T")
 
+_LOG = logging.getLogger("brazier.autotune")
 _ROUNDS = 3
 # A later candidate has to win by this much, so that noise does not unseat the first.
 _MARGIN = 0.96
@@ -38,6 +40,9 @@ def choose(problem: str, candidates: Sequence[T], prepare: Callable[[T], Callabl
         seconds = _race(candidates, prepare)
         choice.append(min(range(len(candidates)), key=lambda n: seconds[n] * (1 if n else _MARGIN)))
         disk_cache.write(name, str(choice[0]).encode())
+        _LOG.info(
+            "chose %d of %d candidates, at %.1f us: %s", choice[0], len(seconds), seconds[choice[0]] * 1e6, problem
+        )
         if "timings" in settings.DEBUG:
             times = "".join(f"\n  {s * 1e6:10.1f} us  {c}" for c, s in zip(candidates, seconds, strict=True))
             settings.show("timings", f"tuned {problem}{times}")

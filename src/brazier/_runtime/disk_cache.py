@@ -8,12 +8,14 @@ is made again, and one that cannot be written is dropped.
 import contextlib
 import functools
 import hashlib
+import logging
 import os
 import tempfile
 from pathlib import Path
 
 from brazier._core import settings
 
+_LOG = logging.getLogger("brazier.cache")
 _TAG = b"brazier-cache-1\n"
 _LIMIT_BYTES = 1 << 30
 
@@ -30,9 +32,12 @@ def _folder() -> Path | None:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
-    except OSError:
+    except OSError as error:
+        _LOG.info("%s is not used: %s", folder, error)
         return None
     others_can_write = hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022)
+    if others_can_write:
+        _LOG.info("%s is not used, as others can write to it", folder)
     return None if others_can_write else folder
 
 
@@ -42,9 +47,11 @@ def read(name: str) -> bytes | None:
     try:
         data = (folder / name).read_bytes() if folder else b""
     except OSError:
-        return None
+        data = b""
     payload = data[len(_TAG) + 32 :]
-    return payload if data.startswith(_TAG + hashlib.sha256(payload).digest()) else None
+    is_whole = data.startswith(_TAG + hashlib.sha256(payload).digest())
+    _LOG.debug("%s %s", "found" if is_whole else "damaged" if data else "missing", name)
+    return payload if is_whole else None
 
 
 def write(name: str, payload: bytes) -> None:

@@ -32,6 +32,9 @@ class Attention(Routine):
             numel(query.shape) * keys
         )
 
+    def flops(self, nodes: Sequence[Any], causal: bool) -> Shape:
+        return (2 if causal else 4, *nodes[0].shape, nodes[1].shape[-2])
+
     def results(self, query: Any, key: Any, value: Any, *_: Any) -> Results:
         return [((*query.shape[:-1], value.shape[-1]), query.dtype, query.order), (query.shape[:-1], query.dtype, None)]
 
@@ -47,6 +50,9 @@ class AttentionBackward(Attention):
     """`(grad, sum of grad * out, normalisers, query, key, value, scale, [mask])`."""
 
     writes_anywhere = True
+
+    def flops(self, nodes: Sequence[Any], causal: bool) -> Shape:
+        return (5 if causal else 10, *nodes[3].shape, nodes[4].shape[-2])
 
     def results(self, *args: Any) -> Results:
         return [(x.shape, x.dtype, x.order) for x in args[3:6]]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from brazier._core import dtypes
-from brazier._core.shapes import Order, numel
+from brazier._core.shapes import Order, Shape, numel
 from brazier._core.sizes import ceil_div, current
 from brazier._kernels.gpu.attention import Operand, Problem, attention, attention_backward
 from brazier._kernels.gpu.hardware import Gpu, all_multiples
@@ -92,6 +92,9 @@ class Attention(Routine):
             return 128 if is_large else 64, 64 if depth <= 64 or not is_large else 32, 4, 0
         return 64, 64 if units == "warps" and depth <= 64 else 32, 4, 0
 
+    def flops(self, nodes: Sequence[Any], causal: bool) -> Shape:
+        return (2 if causal else 4, *nodes[0].shape, nodes[1].shape[-2])
+
     def results(self, query: Any, key: Any, value: Any, *_: Any) -> Results:
         rows = query.shape[:-1]
         return [((*rows, value.shape[-1]), query.dtype, _depth_last(query)), (rows, dtypes.float32, None)]
@@ -107,6 +110,9 @@ class AttentionBackward(Attention):
     """`(grad, sum of grad * out, normalisers, query, key, value, scale, [mask])`."""
 
     writes_anywhere = True
+
+    def flops(self, nodes: Sequence[Any], causal: bool) -> Shape:
+        return (5 if causal else 10, *nodes[3].shape, nodes[4].shape[-2])
 
     def results(self, *args: Any) -> Results:
         return [(x.shape, x.dtype, _depth_last(x)) for x in args[3:6]]

@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import logging
+import time
 from typing import Any
 
 import llvmlite
@@ -12,6 +14,7 @@ from brazier._core.counters import COUNTERS
 from brazier._runtime import disk_cache
 from brazier._runtime.cpu.host import processor
 
+_LOG = logging.getLogger("brazier.compile")
 _library_numbers = itertools.count()
 
 
@@ -50,7 +53,9 @@ def load(text: str, *symbols: str) -> Any:
         settings.show("code", _machine().emit_assembly(optimised(text, _machine())))
     code = disk_cache.read(name)
     if code is None:
+        started = time.perf_counter()
         code = _machine().emit_object(optimised(text, _machine()))
+        _LOG.info("LLVM made %d bytes in %.3f s", len(code), time.perf_counter() - started)
         COUNTERS.compiled += 1
         disk_cache.write(name, code)
     library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -12,6 +14,7 @@ from brazier._core.counters import COUNTERS
 from brazier._core.errors import KernelError
 from brazier._runtime import disk_cache
 
+_LOG = logging.getLogger("brazier.compile")
 # The planner chooses the fused multiply-adds, so that a value has the same bits in every kernel.
 _OPTIONS = ("--std=c++17", "--fmad=false", "-w")
 
@@ -23,6 +26,7 @@ def _checked(result: tuple[Any, ...]) -> Any:
 
 
 def _compile(text: str, options: Sequence[str]) -> bytes:
+    started = time.perf_counter()
     program = _checked(nvrtc.nvrtcCreateProgram(text.encode(), b"kernel.cu", 0, [], []))
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
@@ -32,6 +36,7 @@ def _compile(text: str, options: Sequence[str]) -> bytes:
             raise KernelError(f"NVRTC could not compile a kernel:\n{log.decode(errors='replace')[:2000]}")
         code = bytearray(_checked(nvrtc.nvrtcGetCUBINSize(program)))
         _checked(nvrtc.nvrtcGetCUBIN(program, code))
+        _LOG.info("NVRTC made %d bytes in %.3f s", len(code), time.perf_counter() - started)
         return bytes(code)
     finally:
         nvrtc.nvrtcDestroyProgram(program)

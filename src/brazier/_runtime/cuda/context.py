@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -143,3 +144,21 @@ class Context:
 
     def replay(self, graph: Handle) -> None:
         checked(driver.cuGraphLaunch(graph.raw, self.stream))
+
+    def time(self, launches: Sequence[Callable[[], None]]) -> list[float]:
+        """The seconds that each launch takes. They run as a graph, so that none waits for Python."""
+        events = [
+            Handle(self, checked(driver.cuEventCreate(0)), driver.cuEventDestroy) for _ in range(len(launches) + 1)
+        ]
+
+        def launch_all() -> None:
+            for event, launch in itertools.zip_longest(events, launches):
+                visible = driver.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL
+                checked(driver.cuEventRecordWithFlags(event.raw, self.stream, visible))
+                if launch is not None:
+                    launch()
+
+        graph = self.capture(launch_all)
+        self.replay(graph)
+        self.wait()
+        return [checked(driver.cuEventElapsedTime(a.raw, b.raw)) / 1e3 for a, b in itertools.pairwise(events)]
