@@ -210,6 +210,7 @@ _LAZY = (
     "jit",
     "linalg",
     "named",
+    "onnx",
     "profiler",
     "signal",
     "special",
