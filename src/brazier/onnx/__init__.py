@@ -1,0 +1,23 @@
+"""Runs and trains ONNX models. A file comes in, and an `nn.Module` that calls the tensor API comes out.
+
+| module | job |
+|---|---|
+| `_files` | read a model, and inline its functions |
+| `_graph`, `_ports`, `_types` | the graph as plain data, its inputs and outputs, and its element types |
+| `_placement` | which values the host needs, and which initializers are learned |
+| `_folding`, `_patterns` | compute constants once, and replace exported idioms by coarse ops |
+| `_program` | the steps of a call |
+| `_operators` | a converter for each operator |
+| `_model`, `backend` | the module, and ONNX's backend interface over it |
+"""
+
+from importlib.util import find_spec
+
+if find_spec("onnx") is None:
+    raise ImportError('brazier.onnx: the `onnx` extra is missing. Run `pip install "brazier-ml[onnx]"`.')
+
+from brazier.onnx import backend
+from brazier.onnx._files import ModelError
+from brazier.onnx._model import Model, load
+
+__all__ = ["Model", "ModelError", "backend", "load"]

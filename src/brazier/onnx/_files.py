@@ -1,0 +1,95 @@
+"""Reads a model, and the tensors in it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import inliner, numpy_helper
+
+from brazier.onnx._operators import is_registered
+from brazier.onnx._types import Array, numpy_dtype
+
+#: How the files begin that are most often mistaken for a model.
+_LOOKALIKES = {
+    b"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull` to fetch the model",
+    b"<": "an HTML or XML page. Download the raw file",
+    b"PK\x03\x04": "a zip archive. For a PyTorch checkpoint, use `brazier.load`",
+}
+
+
+class ModelError(ValueError):
+    """A file is not an ONNX model, or the model is damaged."""
+
+
+def read_model(path: Path) -> onnx.ModelProto:
+    """The model, without its external data."""
+    data = path.read_bytes()
+    try:
+        model = onnx.load_model_from_string(data)
+        if model.HasField("graph"):
+            return model
+    except DecodeError:
+        pass
+    start = data[:64].lstrip()
+    guesses = (kind for magic, kind in _LOOKALIKES.items() if start.startswith(magic))
+    cause = next(guesses, "cut short, or another kind of file") if data else "empty"
+    raise ModelError(f"{path} is not an ONNX model: it is {cause}.")
+
+
+def read_tensor(tensor: onnx.TensorProto | onnx.SparseTensorProto, folder: Path | None) -> Array:
+    """`onnx` itself refuses external data that lies outside `folder`, or behind a link."""
+    if isinstance(tensor, onnx.SparseTensorProto):
+        values, indices = read_tensor(tensor.values, folder), read_tensor(tensor.indices, folder)
+        dense = np.zeros(math.prod(tensor.dims), values.dtype)
+        dense[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), tuple(tensor.dims))] = values
+        return dense.reshape(tuple(tensor.dims))
+    if folder is None and tensor.data_location == onnx.TensorProto.EXTERNAL:
+        raise ModelError(f"The tensor {tensor.name!r} lies in another file. Load the model by its path.")
+    try:
+        numpy_dtype(tensor.data_type)
+        return numpy_helper.to_array(tensor, str(folder))
+    except (onnx.checker.ValidationError, KeyError, OSError, TypeError, ValueError) as error:
+        raise ModelError(f"Cannot read the tensor {tensor.name!r}: {error}") from None
+
+
+def domain_of(proto: onnx.NodeProto | onnx.OperatorSetIdProto) -> str:
+    return "" if proto.domain == "ai.onnx" else proto.domain
+
+
+def _nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _nodes(attribute.g)
+
+
+def _defined_by_functions(model: onnx.ModelProto) -> set[tuple[str, str]]:
+    """The standard operators in the model that have a function body and no converter."""
+    used = {(domain_of(node), node.op_type) for node in _nodes(model.graph)}
+    schemas = [
+        onnx.defs.get_schema(op, domain=domain)
+        for domain, op in used
+        if (domain or not is_registered(op)) and onnx.defs.has(op, domain)
+    ]
+    return {(s.domain, s.name) for s in schemas if s.has_function or s.has_context_dependent_function}  # type: ignore[attr-defined]
+
+
+def without_functions(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The model with bodies in place of its own functions, and of the standard ones that have no converter."""
+    try:
+        if model.functions:
+            model = inliner.inline_local_functions(model)
+        tried: set[tuple[str, str]] = set()
+        while (pending := _defined_by_functions(model)) - tried:
+            typed = onnx.shape_inference.infer_shapes(model)  # A body may depend on the types of its inputs.
+            model = inliner.inline_selected_functions(typed, sorted(pending), inline_schema_functions=True)
+            tried |= pending
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError) as error:
+        raise ModelError(f"Cannot inline the model's functions: {error}") from None
+    return model

@@ -1,0 +1,102 @@
+"""An ONNX model as a module."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+import brazier as bz
+from brazier import Tensor, nn
+from brazier._backends.registry import DeviceLike
+from brazier.onnx._files import read_model, without_functions
+from brazier.onnx._folding import fold
+from brazier.onnx._graph import parse
+from brazier.onnx._patterns import coarsen
+from brazier.onnx._placement import place
+from brazier.onnx._program import Block, Frame
+
+
+def load(source: str | os.PathLike[str] | onnx.ModelProto, *, device: DeviceLike = None) -> Model:
+    """The model in an ONNX file, or in a `ModelProto`, as a module that can be run and trained."""
+    return Model(source, device=device)
+
+
+class Model(nn.Module):
+    """An ONNX graph. Call it with the graph's inputs, by position or name, to get its output or a tuple of them.
+
+    Its parameters and buffers are the graph's initializers. A dot in a name makes a submodule.
+    """
+
+    def __init__(self, source: str | os.PathLike[str] | onnx.ModelProto, *, device: DeviceLike = None) -> None:
+        super().__init__()
+        if isinstance(source, onnx.ModelProto):
+            graph, tensors = parse(without_functions(source), None)
+        else:
+            graph, tensors = parse(without_functions(read_model(Path(source))), Path(source).parent)
+        placement = place(graph, tensors)
+        fold(graph, placement)
+        coarsen(graph, placement)
+        used = {*graph.outputs, *(name for node in graph.nodes for name in node.uses())}
+        self._ports = graph.input_ports
+        self._block = Block(graph, placement)
+        self._constants = {"": None} | {name: x for name, x in placement.constants.items() if name in used}
+        self._resident: dict[bz.device, dict[str, Tensor]] = {}
+        # It follows `to`, and so tells the device even of a model without weights.
+        self.register_buffer("_anchor", bz.zeros(0, device=device), persistent=False)
+        self._members: list[tuple[str, nn.Module, str]] = []
+        for name in list(placement.state):
+            tensor = bz.tensor(placement.state.pop(name), device=device)
+            self._adopt(name, nn.Parameter(tensor) if name in placement.learned else nn.Buffer(tensor))
+
+    def _adopt(self, name: str, tensor: Tensor) -> None:
+        """Registers a tensor under its dotted name. A part that is empty or taken gets underscores."""
+        owner: nn.Module = self
+        *path, leaf = name.split(".")
+        for part in path:
+            while not part or (hasattr(owner, part) and part not in owner._modules):
+                part += "_"
+            if part not in owner._modules:
+                owner.add_module(part, nn.Module())
+            owner = getattr(owner, part)
+        while not leaf or hasattr(owner, leaf):
+            leaf += "_"
+        setattr(owner, leaf, tensor)
+        self._members.append((name, owner, leaf))
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The graph's inputs in order, without those that have an initializer."""
+        return tuple(port.name for port in self._ports)
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(port.name for port in self._block.output_ports)
+
+    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        device = self._anchor.device
+        given = self._by_name(args, kwargs)
+        values = self._constants | {name: getattr(owner, leaf) for name, owner, leaf in self._members}
+        frame = Frame(values, device, self._resident.setdefault(device, {}))
+        results = self._block(frame, *[port.accept(given.get(port.name), device) for port in self._ports])
+        return frame.tensor(results[0]) if len(results) == 1 else tuple(map(frame.tensor, results))
+
+    def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        names = self.input_names
+        given = dict(zip(names, args, strict=False))
+        if len(args) > len(names):
+            mistake = f"was given {len(args)} inputs"
+        elif unknown := [name for name in kwargs if name not in names]:
+            mistake = f"has no input {', '.join(unknown)}"
+        elif repeated := [name for name in kwargs if name in given]:
+            mistake = f"was given {', '.join(repeated)} twice"
+        elif missing := [p.name for p in self._ports[len(args) :] if p.name not in kwargs and not p.is_optional]:
+            mistake = f"was not given {', '.join(missing)}"
+        else:
+            return given | kwargs
+        raise TypeError(f"The model {mistake}. It takes ({', '.join(map(str, self._ports))}).")
+
+    def extra_repr(self) -> str:
+        return f"({', '.join(map(str, self._ports))}) -> ({', '.join(map(str, self._block.output_ports))})"
