@@ -214,6 +214,7 @@ _LAZY = (
     "profiler",
     "signal",
     "special",
+    "store",
     "testing",
     "utils",
     "vision",

@@ -1,5 +1,6 @@
 """The bytes on disk: the documented format, other programs' files, and files that are broken."""
 
+import gzip
 import io
 import json
 import math
@@ -36,7 +37,7 @@ def with_root(root, tensor=TWO_FLOATS, **entry):
 def zipped():
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr("archive/data.pkl", pickle.dumps({}, 2))
+        archive.writestr("photos/cat.jpg", "")
     return file.getvalue()
 
 
@@ -97,11 +98,12 @@ def test_bfloat16_loads_in_a_process_that_has_not_used_it(tmp_path):
 
 BROKEN = {
     "empty": (b"", "it is empty"),
-    "text": (b"not a checkpoint at all", "not a safetensors file"),
+    "text": (b"not a checkpoint at all", "not a safetensors, PyTorch or Burnpack file"),
     "lfs": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS pointer"),
     "html": (b"\n<!DOCTYPE html><html>Not found</html>", "HTML page"),
-    "pytorch zip": (zipped(), "zip archive, as PyTorch's"),
-    "pytorch legacy": (pickle.dumps({"a": 1}, 2), "pickle, as PyTorch's"),
+    "gzip": (gzip.compress(b"weights"), "compressed with gzip"),
+    "other zip": (zipped(), "zip archive, but `torch.save` did not write it"),
+    "other pickle": (pickle.dumps({"a": 1}, 2), "pickle, but `torch.save` did not write it"),
     "huge header": (struct.pack("<Q", 1 << 62) + b"{}", "truncated"),
     "huge shape": (file_of({"w": TWO_FLOATS | {"shape": [1 << 40, 1 << 40]}}), "damaged"),
     "huge empty shape": (
@@ -123,8 +125,8 @@ BROKEN = {
     "list as key": (with_root({"dict": [[[], 1]]}), "unhashable"),
     "unknown dtype": (with_root({"dtype": "float3"}), "float3"),
     "missing tensor": (with_root({"tensor": 0}, name="gone"), "'gone' is missing"),
-    "pairs of float32": (with_root(None, paired=True), "not as pairs of F64"),
-    "half a pair": (with_root(None, TWO_FLOATS | {"dtype": "F64", "shape": [1]}, paired=True), "not as pairs of F64"),
+    "pairs of float32": (with_root(None, paired=True), "not pairs of F64"),
+    "half a pair": (with_root(None, TWO_FLOATS | {"dtype": "F64", "shape": [1]}, paired=True), "not pairs of F64"),
     "bad pairing": (with_root(None, paired="yes"), "not in the format"),
     "integer gradient": (with_root(None, TWO_FLOATS | {"dtype": "I32"}, requires_grad=True), "requires grad"),
 }

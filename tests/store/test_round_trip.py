@@ -11,7 +11,7 @@ import safetensors.numpy
 
 import brazier as bz
 from brazier._core.dtypes import BY_NAME
-from brazier._store.structure import MAX_DEPTH
+from brazier._store.errors import MAX_DEPTH
 
 
 def saved(obj):

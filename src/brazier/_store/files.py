@@ -8,9 +8,11 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, TypeAlias
+
+from brazier._store.errors import prefixed
 
 FileLike: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
@@ -19,6 +21,11 @@ def describe(file: FileLike) -> str:
     """What to call the file in an error."""
     name = file if isinstance(file, str | os.PathLike) else getattr(file, "name", None)
     return f'"{os.fspath(name)}"' if isinstance(name, str | os.PathLike) else "the file object"
+
+
+def blaming(op: str, file: FileLike) -> AbstractContextManager[None]:
+    """Puts the file's name in each `CheckpointError`."""
+    return prefixed(f"{op}: cannot read {describe(file)}")
 
 
 @contextmanager
@@ -74,7 +81,8 @@ def _replacing(target: Path) -> Iterator[Path]:
 
 @contextmanager
 def _scratch(parent: Path | None = None) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix=".brazier-", dir=parent) as folder:
+    # Windows cannot delete a file that is still mapped.
+    with tempfile.TemporaryDirectory(prefix=".brazier-", dir=parent, ignore_cleanup_errors=True) as folder:
         yield Path(folder, "checkpoint")
 
 

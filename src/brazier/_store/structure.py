@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import math
 import reprlib
 from collections import Counter, OrderedDict
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,21 +17,18 @@ from brazier._core.device import Device
 from brazier._core.dtypes import DType
 from brazier._core.errors import DeviceError
 from brazier._core.shapes import Size
-from brazier._store.container import is_paired
-from brazier._store.errors import CheckpointError, damaged
+from brazier._store.errors import MAX_DEPTH, CheckpointError, damaged, too_deep, too_new
+from brazier._store.stored import Readable, Stored
+from brazier._store.trees import Place, dotted, indexed
+from brazier._tensor.conversion import download
 from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
 
 VERSION = 1
-#: How many containers may lie inside one another.
-MAX_DEPTH = 100
 
 _MAPPINGS: dict[str, type] = {"dict": dict, "ordered_dict": OrderedDict, "counter": Counter}
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set}
 _TAGS = {cls: tag for tag, cls in (_MAPPINGS | _COLLECTIONS).items()}
-
-#: The keys and indices that lead from the saved object to a value.
-Place: TypeAlias = tuple[Any, ...]
 
 
 class Entry(NamedTuple):
@@ -44,7 +42,7 @@ class Entry(NamedTuple):
     paired: bool
 
 
-def encode(obj: object) -> tuple[str, dict[str, Tensor]]:
+def encode(obj: object) -> tuple[str, dict[str, Stored]]:
     """The JSON text for `obj`, and the tensors to store beside it by name."""
     encoder = _Encoder()
     root = encoder.encode(obj, ())
@@ -56,10 +54,22 @@ def _node_of(entry: Entry) -> dict[str, Any]:
     return {key: value for key, value in entry._asdict().items() if key != "paired" or value}
 
 
+def is_paired(tensor: Readable) -> bool:
+    """Whether its elements are stored as pairs of real numbers, because safetensors lacks their dtype."""
+    return tensor.dtype is dtypes.complex128
+
+
+def _described(tensor: Tensor) -> Stored:
+    stored = Stored.dense(tensor.shape, tensor.dtype, lambda: download(tensor).ravel())
+    return dataclasses.replace(
+        stored, device=str(tensor.device), requires_grad=tensor.requires_grad, parameter=isinstance(tensor, Parameter)
+    )
+
+
 class _Encoder:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
-        self.stored: dict[str, Tensor] = {}
+        self.stored: dict[str, Stored] = {}
         self._index_by_identity: dict[int, int] = {}
         self._name_by_elements: dict[object, str] = {}
 
@@ -71,7 +81,7 @@ class _Encoder:
             return obj
         if kind is float:
             return obj if math.isfinite(obj) else {"float": repr(obj)}
-        if isinstance(obj, Tensor):
+        if isinstance(obj, Tensor | Stored):
             return {"tensor": self._index(obj, place)}
         if kind is Size:
             return {"size": list(obj)}
@@ -81,11 +91,10 @@ class _Encoder:
             return {"device": str(obj)}
         if kind is list or kind in _TAGS:
             return self._container(obj, place)
-        where = "obj" + "".join(f"[{key!r}]" for key in place)
         fix = "Save its `state_dict()`." if hasattr(obj, "state_dict") else "Convert it to one of those."
         raise TypeError(
-            f"save: {where} is of type {kind.__name__}, but a checkpoint holds only tensors, numbers, strings, "
-            f"None, and plain dicts, lists, tuples and sets of them. {fix}"
+            f"save: {indexed(place)} is of type {kind.__name__}, but a checkpoint holds only tensors, numbers, "
+            f"strings, None, and plain dicts, lists, tuples and sets of them. {fix}"
         )
 
     def _container(self, obj: Any, place: Place) -> Any:
@@ -99,39 +108,39 @@ class _Encoder:
             items = [self.encode(item, (*place, index)) for index, item in enumerate(obj)]
         return items if type(obj) is list else {_TAGS[type(obj)]: items}
 
-    def _index(self, tensor: Tensor, place: Place) -> int:
+    def _index(self, tensor: Tensor | Stored, place: Place) -> int:
         if id(tensor) not in self._index_by_identity:
-            elements = (tensor._cell, tensor._view and tensor._view.chain)
+            elements: object
+            if isinstance(tensor, Stored):
+                stored, elements = tensor, tensor.elements
+            else:
+                stored, elements = _described(tensor), (tensor._cell, tensor._view and tensor._view.chain)
             if elements not in self._name_by_elements:
                 name = self._name_by_elements[elements] = self._unused_name(place)
-                self.stored[name] = tensor
+                self.stored[name] = stored
             self._index_by_identity[id(tensor)] = len(self.entries)
-            name = self._name_by_elements[elements]
-            flags = tensor.requires_grad, isinstance(tensor, Parameter), is_paired(tensor.dtype)
-            self.entries.append(Entry(name, str(tensor.device), *flags))
+            flags = stored.requires_grad, stored.parameter, is_paired(stored)
+            self.entries.append(Entry(self._name_by_elements[elements], stored.device or "cpu", *flags))
         return self._index_by_identity[id(tensor)]
 
     def _unused_name(self, place: Place) -> str:
-        name = ".".join(map(str, place)).encode(errors="backslashreplace").decode() if place else "tensor"
+        name = dotted(place)
         while name in self.stored or name == "__metadata__":
             name += f"#{len(self.stored)}"
         return name
 
 
-def decode(text: str, make_tensor: Callable[[Entry], Tensor]) -> Any:
+def decode(text: str, make_tensor: Callable[[Entry], Stored]) -> Any:
     """The object that `encode` gave `text` for. Nothing in the text is trusted."""
     try:
         document = json.loads(text)
     except RecursionError:
-        raise _too_deep() from None
+        raise too_deep() from None
     except ValueError as error:
         raise damaged(f"its structure is not JSON ({error})") from None
     match document:
         case {"version": int(version)} if version > VERSION:
-            raise CheckpointError(
-                f"it has format version {version}, and this Brazier reads up to version {VERSION}. "
-                "Upgrade with `pip install --upgrade brazier-ml`."
-            )
+            raise too_new("format", version, VERSION)
         case {"version": 1, "tensors": list(entries), "root": root}:
             return _decode(root, [make_tensor(_entry(entry)) for entry in entries], 0)
     raise damaged("its structure lacks a valid version, tensor list or root")
@@ -145,7 +154,7 @@ def _entry(node: Any) -> Entry:
     raise _malformed(node)
 
 
-def _decode(node: Any, tensors: list[Tensor], depth: int) -> Any:
+def _decode(node: Any, tensors: list[Stored], depth: int) -> Any:
     if not isinstance(node, list | dict):
         return node
     if isinstance(node, list):
@@ -173,14 +182,10 @@ def _decode(node: Any, tensors: list[Tensor], depth: int) -> Any:
     raise _malformed(node)
 
 
-def _decode_items(items: list[Any], tensors: list[Tensor], depth: int) -> list[Any]:
+def _decode_items(items: list[Any], tensors: list[Stored], depth: int) -> list[Any]:
     if depth >= MAX_DEPTH:
-        raise _too_deep()
+        raise too_deep()
     return [_decode(item, tensors, depth + 1) for item in items]
-
-
-def _too_deep() -> CheckpointError:
-    return damaged(f"its structure is nested more than {MAX_DEPTH} deep")
 
 
 def _malformed(node: Any) -> CheckpointError:

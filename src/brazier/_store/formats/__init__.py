@@ -1,0 +1,63 @@
+"""The kinds of file. Each module's `read` takes a mapped file, checks it, and hands on its `Contents`.
+
+A file's first bytes say which kind it is. Its name is never asked.
+"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from brazier._store import files
+from brazier._store.errors import CheckpointError, prefixed
+from brazier._store.files import FileLike
+from brazier._store.formats import burnpack, safetensors, shards
+from brazier._store.mapping import MappedFile
+from brazier._store.stored import Contents
+
+
+def read(source: FileLike) -> Contents:
+    """What a file or a Hugging Face folder holds. No tensor's elements are read."""
+    if isinstance(source, str | os.PathLike) and os.path.isdir(source):
+        path = shards.find_weights(Path(source))
+        with prefixed(f'in "{path.name}"'):
+            return read(path)
+    with files.reading(source) as path:
+        file = _mapped(path)
+        if not shards.is_index(file):
+            return _read_weights(file)
+        if not isinstance(source, str | os.PathLike):
+            raise CheckpointError("it is JSON. If it is an index of shards, pass its path, so that they can be found.")
+        return shards.read(file, lambda shard: _read_weights(_mapped(shard)))
+
+
+def _mapped(path: Path) -> MappedFile:
+    if path.stat().st_size == 0:
+        raise CheckpointError("it is empty. Save or download it again.")
+    return MappedFile(path)
+
+
+def _read_weights(file: MappedFile) -> Contents:
+    start = file.memory[:512]
+    if start.startswith(burnpack.MAGIC):
+        return burnpack.read(file)
+    if start[8:9] == b"{":  # It comes before the others, whose marks its header's length may happen to spell.
+        return safetensors.read(file)
+
+    from brazier._store.formats import pytorch  # The modules for archives would slow `import brazier`.
+
+    if start.startswith(b"PK\x03\x04"):
+        return pytorch.read_zip(file)
+    if start.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
+        return pytorch.read_legacy(file)
+    if start[257:262] == b"ustar":
+        return pytorch.read_tar(file)
+    if start.startswith(b"version https://git-lfs"):
+        raise CheckpointError("it is a Git LFS pointer. Fetch the real file with `git lfs pull`.")
+    if start.lstrip().lower().startswith((b"<!doctype", b"<html")):
+        raise CheckpointError("it is an HTML page. Download the file that the page links to.")
+    if start.startswith(b"\x1f\x8b"):
+        raise CheckpointError("it is compressed with gzip. Unpack it first.")
+    raise CheckpointError(
+        f"it is not a safetensors, PyTorch or Burnpack file, or is truncated: it begins {start[:16]!r}. Check the path."
+    )
