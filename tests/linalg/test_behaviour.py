@@ -68,3 +68,21 @@ def test_a_third_derivative():
 
 def test_results_stay_on_the_device(device):
     assert {x.device for x in linalg.lu_factor_ex(bz.eye(2, device=device))} == {bz.device(device)}
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        linalg.pinv,
+        linalg.matrix_exp,
+        lambda a: linalg.lstsq(a, a.mT).solution,
+        lambda a: bz.orgqr(*bz.geqrf(a)),
+        lambda a: bz.ormqr(*bz.geqrf(a), a),
+        bz.fft.rfft,
+    ],
+)
+def test_autocast_does_not_narrow_the_products_inside(function):
+    a = bz.randn(4, 4, device="numpy")
+    with bz.amp.autocast("numpy"):
+        result = function(a)
+    np.testing.assert_array_equal(result.numpy(), function(a).numpy(), strict=True)

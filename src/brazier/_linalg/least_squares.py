@@ -10,6 +10,7 @@ from brazier._core import dtypes
 from brazier._linalg.matrices import adjoint, holds_vectors, require_matrices, system_batch
 from brazier._linalg.spectral import eigh, eigvalsh, svd, svdvals
 from brazier._tensor import creation
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.custom_gradients import Function
 from brazier._tensor.tensor import Tensor
 
@@ -78,6 +79,7 @@ class Pseudoinverse(Function):
         return outside - flipped @ (grad @ flipped), None, None, None
 
 
+@exempt()
 def pinv(
     A: Tensor, rcond: Tolerance = None, hermitian: bool = False, *, atol: Tolerance = None, rtol: Tolerance = None
 ) -> Tensor:
@@ -88,6 +90,7 @@ def pinv(
     return Pseudoinverse.apply(A, atol, rtol if rcond is None else rcond, hermitian)[0]
 
 
+@exempt()
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> LeastSquares:
     """The shortest `X` among those that bring `A @ X` nearest to `B`.
 

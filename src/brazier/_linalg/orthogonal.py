@@ -22,6 +22,7 @@ from brazier._linalg.solving import solve_triangular
 from brazier._linalg.triangular import WithoutGradient
 from brazier._ops.promotion import require_same_dtype
 from brazier._ops.views import pad
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.custom_gradients import Function
 from brazier._tensor.tensor import Tensor
 
@@ -90,6 +91,7 @@ def _reflections(op: str, packed: Tensor, tau: Tensor) -> tuple[Tensor, Tensor]:
     return vectors, solve_triangular(overlaps, diagonal_matrices(tau), upper=True, unitriangular=True)
 
 
+@exempt()
 def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     """The first columns of the product of the reflections that `geqrf` gave: the `Q` of `qr`."""
     vectors, triangle = _reflections("linalg.householder_product", input, tau)
@@ -99,6 +101,7 @@ def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     return identity(input, rows, columns) - vectors @ (triangle @ adjoint(vectors[..., :columns, :]))
 
 
+@exempt()
 def ormqr(input: Tensor, tau: Tensor, other: Tensor, left: bool = True, transpose: bool = False) -> Tensor:
     """`Q @ other`, or `other @ Q` if not `left`, for the square `Q` of `geqrf`, or its adjoint if `transpose`."""
     vectors, triangle = _reflections("ormqr", input, tau)

@@ -15,6 +15,7 @@ from brazier._linalg.matrices import identity, require_matrices, scale_matrices
 from brazier._linalg.solving import inv
 from brazier._ops.promotion import require_same_dtype
 from brazier._tensor import shaping
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.base import require_tensor
 from brazier._tensor.keywords import common_keywords
 from brazier._tensor.tensor import Tensor
@@ -119,6 +120,7 @@ def _exponential_series(x: Tensor) -> Tensor:
     return total
 
 
+@exempt()
 def matrix_exp(input: Tensor) -> Tensor:
     """The sum of `input ** k / k!` in matrix powers. It waits for the device, to learn how often to square."""
     require_matrices("linalg.matrix_exp", input, square=True)

@@ -20,6 +20,7 @@ from brazier._ops.products import Roles, contract
 from brazier._ops.views import pad
 from brazier._tensor import complex as complex_numbers
 from brazier._tensor import creation
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.conversion import upload
 from brazier._tensor.tensor import Tensor
 
@@ -86,6 +87,7 @@ def _stage(x: Tensor, sign: int) -> Tensor:
     return transform(filtered, -1, INVERSE)[..., :length] * chirp
 
 
+@exempt()
 def transform(x: Tensor, dim: int, sign: int) -> Tensor:
     """`sum(x[j] * exp(sign * 2j * pi * j * k / n))` for each `k`. A real `x` halves the work of the first stage."""
     dtype, length = dtypes.complex_of(x.dtype), x.shape[dim]
