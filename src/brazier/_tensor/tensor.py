@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import builtins
 import copy
+import importlib
 from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,8 @@ from brazier._tensor.methods import Methods
 from brazier._tensor.writes import in_place
 
 _OPERANDS = (TensorBase, float, int, complex, np.number, np.bool_)
+#: Code for any of these versions of the array API standard runs on the last, which `brazier.array_api` follows.
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
 def _operator(op: Op, *, swapped: bool = False) -> Callable[[Any, Any], Tensor]:
@@ -173,6 +177,7 @@ class Tensor(Methods, InPlaceMethods):
     requires_grad_ = gradients.requires_grad_
     retain_grad = gradients.retain_grad
     register_hook = gradients.register_hook
+    register_post_accumulate_grad_hook = gradients.register_post_accumulate_grad_hook
 
     # Complex numbers
 
@@ -186,6 +191,12 @@ class Tensor(Methods, InPlaceMethods):
 
     def cuda(self, device: Any = None, non_blocking: builtins.bool = False) -> Tensor:
         return conversion.to(self, f"cuda:{device or 0}" if isinstance(device, builtins.int | None) else device)
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> Tensor:
+        """The array API standard's name for `to(device)`."""
+        if stream is not None:
+            raise NotImplementedError("to_device: each device has its own stream, so `stream` must be None.")
+        return conversion.to(self, device=device)
 
     def type_as(self, other: Tensor) -> Tensor:
         return conversion.to(self, other)
@@ -371,6 +382,11 @@ class Tensor(Methods, InPlaceMethods):
         if copy is False:
             raise ValueError("A tensor never shares memory with NumPy, so `copy=False` cannot be met.")
         return np.asarray(conversion.numpy(self), dtype)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *_API_VERSIONS):
+            raise ValueError(f"__array_namespace__: api_version must be one of {_API_VERSIONS}, not {api_version!r}.")
+        return importlib.import_module("brazier.array_api")
 
     def _attributes(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name not in ("_leaf", "_versioned")}
