@@ -1,6 +1,7 @@
 """Runs the same code on Brazier and on PyTorch, and compares values and gradients."""
 
 import numpy as np
+import pytest
 
 import brazier as bz
 
@@ -38,4 +39,56 @@ def twin_modules(torch, build):
 def assert_same_state(ours, theirs):
     assert list(ours.state_dict()) == list(theirs.state_dict())
     for mine, other in zip(ours.state_dict().values(), theirs.state_dict().values(), strict=True):
+        assert_close(mine, other)
+
+
+def on_devices(rows, everywhere=(), name=str):
+    """Parameters of (row, device). Only rows whose names start as one in `everywhere` compile by default."""
+    return [
+        pytest.param(
+            row,
+            device,
+            id=f"{name(row)}-{device}",
+            marks=() if device == "numpy" or name(row).startswith(tuple(everywhere)) else pytest.mark.thorough,
+        )
+        for row in rows
+        for device in map(str, bz.devices())
+    ]
+
+
+def leaves(result):
+    """The tensors in nested tuples."""
+    if isinstance(result, tuple | list):
+        return [leaf for item in result for leaf in leaves(item)]
+    return [] if result is None else [result]
+
+
+def weighted_total(framework, result):
+    """A scalar that depends on every element of every result, each in its own way."""
+    floats = [x for x in leaves(result) if x.is_floating_point()]
+    return sum((x * framework.tensor(normal(*x.shape, seed=99 + n))).sum() for n, x in enumerate(floats))
+
+
+class Names(dict):
+    """The scope of a line of code in one framework. An array becomes a tensor when it is first named."""
+
+    def __init__(self, framework, arrays, dtype=None):
+        super().__init__(t=framework, nn=framework.nn, F=framework.nn.functional, inf=np.inf)
+        self._arrays, self._dtype = arrays, dtype
+        #: The tensors that get gradients: those of floats, unless their name is in capitals.
+        self.inputs = []
+
+    def __missing__(self, name):
+        self[name] = x = self["t"].tensor(self._arrays[name])
+        if x.is_floating_point():
+            self[name] = x = x.to(self._dtype or x.dtype)
+            self.inputs += [] if name.isupper() else [x.requires_grad_()]
+        return x
+
+    def grads(self):
+        return [self["t"].zeros_like(x) if x.grad is None else x.grad for x in self.inputs]
+
+
+def assert_all_close(ours, theirs):
+    for mine, other in zip(leaves(ours), leaves(theirs), strict=True):
         assert_close(mine, other)

@@ -17,10 +17,10 @@ from brazier._core.sizes import Extent, ceil_div
 from brazier._ops.elementwise import Gradients, arrange, cast, widen
 from brazier._ops.op import Call, Op, Operand, Result
 from brazier._ops.products import Roles, contract
-from brazier._ops.promotion import require_floating, require_same_dtype
+from brazier._ops.promotion import require_same_dtype
 from brazier._ops.reductions import sum_over
 from brazier._ops.views import Span, embed, full, narrow, pad, permute, reshape
-from brazier._ops.windows import Window, padded, slid_shape, unfolded
+from brazier._ops.windows import Window, padded, require_summable, slid_shape, unfolded
 
 Windows = Sequence[Window]
 
@@ -78,7 +78,7 @@ class Convolution(Op):
             raise ShapeError(f"{name}: {given}. Give the input {weight.shape[1] * groups} channels, not {x.shape[1]}.")
         if bias and bias[0].shape != weight.shape[:1]:
             raise ShapeError(f"{name}: the bias is {tuple(bias[0].shape)}, but should be ({weight.shape[0]},).")
-        require_floating(name, x)
+        require_summable(name, x)
         dtype = require_same_dtype(name, input=x, weight=weight, **dict(zip(["bias"], bias, strict=False)))
         return (x.shape[0], weight.shape[0], *slid_shape(name, x.shape, windows)), dtype
 

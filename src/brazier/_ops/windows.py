@@ -13,7 +13,7 @@ from brazier._core.dtypes import Number
 from brazier._core.errors import ShapeError
 from brazier._core.shapes import Shape, Size, numel, with_size
 from brazier._core.sizes import Extent, ceil_div
-from brazier._ops.arithmetic import eq, maximum, minimum, ne
+from brazier._ops.arithmetic import eq, maximum, minimum, ne, trunc_divide
 from brazier._ops.creation import positions
 from brazier._ops.elementwise import Gradients, cast, where, widen
 from brazier._ops.op import OUT, Array, Call, Op, Operand, Result
@@ -122,9 +122,14 @@ def _spread(
     return pad(reshape(total(terms), (*lead, *lengths)), margins)
 
 
+def require_summable(op: str, x: Any) -> None:
+    """Of the integers, only int64 passes, as in PyTorch: the sums over windows of a narrower one would soon wrap."""
+    if x.dtype is not dtypes.int64:
+        require_floating(op, x)
+
+
 class Pool(Op):
     def infer(self, x: Any, windows: Sequence[Window], ceil_mode: bool, *attrs: Any) -> Any:
-        require_floating(self.name, x)
         if len(x.shape) - len(windows) not in (1, 2):
             rank = len(windows)
             raise ShapeError(f"{self.name}: the input {tuple(x.shape)} must have {rank + 1} or {rank + 2} dimensions.")
@@ -152,6 +157,8 @@ class MaxPool(Pool):
     saves = ((OUT - 1,),)
 
     def infer(self, x: Any, windows: Sequence[Window], ceil_mode: bool) -> list[Result]:
+        if x.dtype.kind == "bool" or x.dtype.is_complex:
+            require_floating(self.name, x)
         shape, dtype = super().infer(x, windows, ceil_mode)
         few = numel(window.span + window.stride for window in windows) < 256
         return [(shape, dtype), (shape, dtypes.uint8 if few else dtypes.int32)]
@@ -173,6 +180,10 @@ class MaxPool(Pool):
 
 
 class AvgPool(Pool):
+    def infer(self, x: Any, *attrs: Any) -> Any:
+        require_summable(self.name, x)
+        return super().infer(x, *attrs)
+
     def _divisor(self, x: Operand, windows: Sequence[Window], counts: Shape, count_padding: bool) -> Any:
         """The elements in each window, within the padded input or within the input alone."""
         divisor: Any = 1
@@ -191,7 +202,8 @@ class AvgPool(Pool):
     ) -> Any:
         counts = slid_shape(self.name, x.shape, windows, ceil_mode)
         sums = sum_over(unfolded(padded(widen(x), windows, counts), windows, counts), _tap_dims(x, windows), False)
-        return cast(sums / (divisor or self._divisor(x, windows, counts, count_padding)), x.dtype)
+        divisor = divisor or self._divisor(x, windows, counts, count_padding)
+        return cast(sums / divisor, x.dtype) if x.dtype.is_floating_point else trunc_divide(sums, divisor)
 
     def gradient(
         self, call: Call, grad: Operand, windows: Sequence[Window], _: bool, count_padding: bool, divisor: int | None

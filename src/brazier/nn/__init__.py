@@ -60,7 +60,6 @@ from brazier.nn._images import (
     UpsamplingNearest2d,
 )
 from brazier.nn._linear import Bilinear, Embedding, EmbeddingBag, Flatten, Identity, Linear, Unflatten
-from brazier.nn._loading import EXTRA_STATE
 from brazier.nn._losses import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -150,7 +149,6 @@ from brazier.nn._transformer import (
 __all__ = [
     "CELU",
     "ELU",
-    "EXTRA_STATE",
     "GELU",
     "GLU",
     "GRU",

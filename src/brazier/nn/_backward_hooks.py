@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from brazier._tensor.creation import zeros
 from brazier._tensor.custom_gradients import Function
 from brazier._tensor.tensor import Tensor
 
@@ -53,10 +55,19 @@ class BackwardHooks:
         self._grad_output: _Grads | None = None
         #: The inputs' gradients if none of them gets one, in which case the hooks run at the outputs.
         self._no_grads: _Grads | None = None
+        #: As in PyTorch, once any input gets a gradient, the hooks see zeros for the tensors that get none.
+        self._zeros: list[Callable[[], Tensor] | None] = []
 
     def watch_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         self._no_grads = None if _tracked(args) else (None,) * len(args)
-        return _tapped(args, self._at_inputs)
+        self._zeros = [
+            functools.partial(zeros, x.shape, dtype=x.dtype, device=x.device) if isinstance(x, Tensor) else None
+            for x in args
+        ]
+        return _tapped(args, lambda grads: self._at_inputs(self._filled(grads)))
+
+    def _filled(self, grads: _Grads) -> _Grads:
+        return tuple(make() if x is None and make else x for x, make in zip(grads, self._zeros, strict=True))
 
     def watch_output(self, output: Any) -> Any:
         if not isinstance(output, tuple):

@@ -44,6 +44,8 @@ class KVCache:
         added = keys.shape[-2]
         if self.keys is not None and self.values is not None:
             keys, values = cat([self.keys, keys], -2), cat([self.values, values], -2)
+        else:  # The caller may write to its tensors later.
+            keys, values = keys.clone(), values.clone()
         self.keys, self.values, self.position = keys, values, self.position + added
         if self.max_length is not None and self.length > self.max_length:
             self.keys, self.values = (x[..., -self.max_length :, :] for x in (keys, values))

@@ -249,8 +249,8 @@ class Module:
     def named_children(self) -> Iterator[tuple[str, Module]]:
         return self._named_members("_module_table", "", recurse=False, remove_duplicate=True)
 
-    def modules(self) -> Iterator[Module]:
-        return (module for _, module in self.named_modules())
+    def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
+        return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """Each parameter once, however many modules share it."""

@@ -9,9 +9,9 @@ from brazier._core.errors import ShapeError
 from brazier._core.shapes import Size
 from brazier._ops.convolution import CONV_TRANSPOSE, CONVOLUTION
 from brazier._ops.elementwise import cast
-from brazier._ops.promotion import require_floating, require_same_dtype
+from brazier._ops.promotion import require_same_dtype
 from brazier._ops.views import pad
-from brazier._ops.windows import slid_shape
+from brazier._ops.windows import require_summable, slid_shape
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._windows import Sizes, per_dimension, windows_of
@@ -56,7 +56,7 @@ def _check_transposed(name: str, x: Tensor, weight: Tensor, bias: Tensor | None,
         raise ShapeError(f"{name}: {given}. The input channels must divide into {groups} groups.")
     if bias is not None and bias.shape != (weight.shape[1] * groups,):
         raise ShapeError(f"{name}: the bias is {tuple(bias.shape)}, but should be ({weight.shape[1] * groups},).")
-    require_floating(name, x)
+    require_summable(name, x)
     if not MODE.interceptors:  # `autocast` brings the two to one dtype itself.
         require_same_dtype(name, input=x, weight=weight)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from brazier._core.errors import ShapeError
 from brazier._ops.elementwise import cast
 from brazier._ops.promotion import require_floating
 from brazier._tensor import pointwise, random
@@ -36,6 +37,8 @@ def _per_channel(x: Tensor, leading: int) -> tuple[int, ...]:
 def _channel_dropout(name: str, unbatched_rank: int | None) -> Callable[..., Tensor]:
     def drop(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
         """`dropout` of whole channels of (batch, channels, ...)."""
+        if name == "dropout1d" and input.ndim not in (2, 3):  # The others take any rank, as they do in PyTorch.
+            raise ShapeError(f"{name}: the input is {tuple(input.shape)}, but must be ([batch,] channels, length).")
         if not check_probability(p) or not training:
             return input
         return _dropped(input, _per_channel(input, 1 if input.ndim == unbatched_rank else 2), p, inplace)

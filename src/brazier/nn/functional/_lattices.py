@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from brazier._core.errors import ShapeError
 from brazier._ops.promotion import require_index
 from brazier._tensor import creation
-from brazier._tensor.indexing import check_range
 from brazier._tensor.tensor import Tensor
+from brazier.nn.functional._linear import checked_below
 
 #: Stands for the logarithm of zero. With infinity, unreachable states would give gradients of NaN.
 IMPOSSIBLE = -1e30
@@ -28,5 +28,4 @@ def lengths_of(op: str, given: Tensor | Sequence[int] | int, scores: Tensor, bat
     require_index(op, lengths)
     if lengths.numel() != batch:
         raise ShapeError(f"{op}: there are {lengths.numel()} lengths for the {batch} samples of {tuple(scores.shape)}.")
-    check_range(f"{op}: lengths up to {longest}", lengths, longest + 1)
-    return lengths.flatten().long()
+    return checked_below(f"{op}: lengths up to {longest}", lengths.flatten(), longest + 1)

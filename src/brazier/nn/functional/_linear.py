@@ -126,6 +126,13 @@ def embedding_bag(
     return cast(result[:count], weight.dtype)
 
 
+def checked_below(op: str, numbers: Tensor, limit: int) -> Tensor:
+    """The same integers, as int64. Looking them up makes the device check that they lie from 0 to `limit - 1`."""
+    check_range(op, numbers, limit)
+    allowed = creation.arange(limit, device=numbers.device)
+    return apply(TAKE, (Lookup(numbers.shape, (None,), op, wraps=False),), allowed, numbers)
+
+
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Adds a last dimension that is 1 at each index and 0 elsewhere. By default the largest index gives its size."""
     require_index("one_hot", tensor)
@@ -133,8 +140,5 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
         if not tensor.numel():
             raise ShapeError("one_hot: an empty tensor does not tell the number of classes. Pass `num_classes`.")
         num_classes = int(tensor.max()) + 1
-    check_range("one_hot", tensor, num_classes)
     classes = creation.arange(num_classes, device=tensor.device)
-    # Looking the indices up makes the device check them.
-    checked = apply(TAKE, (Lookup(tensor.shape, (None,), "one_hot", wraps=False),), classes, tensor)
-    return (checked.unsqueeze(-1) == classes).to(dtypes.int64)
+    return (checked_below("one_hot", tensor, num_classes).unsqueeze(-1) == classes).to(dtypes.int64)

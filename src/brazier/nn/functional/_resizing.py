@@ -62,7 +62,9 @@ def _table(
 ) -> tuple[Array, Array]:
     """Positions and weights, each of (count, taps)."""
     real = dtype.numpy.type
-    n, step = np.arange(count, dtype=real)[:, None], real((length - 1) / max(count - 1, 1) if align_corners else step)
+    if align_corners:
+        step = (length - 1) / (count - 1) if count > 1 else 0
+    n, step = np.arange(count, dtype=real)[:, None], real(step)
     if antialias:  # The filter widens with the step, and loses the taps that are outside.
         reach, weight = _ANTIALIASED[mode]
         centres, stretch = step * (n + 0.5), max(step, 1)
