@@ -2,7 +2,7 @@
 
 | module | job |
 |---|---|
-| `_files` | read a model, and inline its functions |
+| `_files`, `_schemas`, `_errors` | read a model, inline its functions, and check its nodes against the standard |
 | `_graph`, `_ports`, `_types` | the graph as plain data, its inputs and outputs, and its element types |
 | `_placement` | which values the host needs, and which initializers are learned |
 | `_folding`, `_patterns` | compute constants once, and replace exported idioms by coarse ops |
@@ -17,7 +17,7 @@ if find_spec("onnx") is None:
     raise ImportError('brazier.onnx: the `onnx` extra is missing. Run `pip install "brazier-ml[onnx]"`.')
 
 from brazier.onnx import backend
-from brazier.onnx._files import ModelError
+from brazier.onnx._errors import ModelError
 from brazier.onnx._model import Model, load
 
 __all__ = ["Model", "ModelError", "backend", "load"]

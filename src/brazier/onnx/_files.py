@@ -11,7 +11,9 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import inliner, numpy_helper
 
+from brazier.onnx._errors import ModelError
 from brazier.onnx._operators import is_registered
+from brazier.onnx._schemas import domain_of
 from brazier.onnx._types import Array, numpy_dtype
 
 #: How the files begin that are most often mistaken for a model.
@@ -22,13 +24,8 @@ _LOOKALIKES = {
 }
 
 
-class ModelError(ValueError):
-    """A file is not an ONNX model, or the model is damaged."""
-
-
-def read_model(path: Path) -> onnx.ModelProto:
+def read_model(data: bytes) -> onnx.ModelProto:
     """The model, without its external data."""
-    data = path.read_bytes()
     try:
         model = onnx.load_model_from_string(data)
         if model.HasField("graph"):
@@ -38,16 +35,20 @@ def read_model(path: Path) -> onnx.ModelProto:
     start = data[:64].lstrip()
     guesses = (kind for magic, kind in _LOOKALIKES.items() if start.startswith(magic))
     cause = next(guesses, "cut short, or another kind of file") if data else "empty"
-    raise ModelError(f"{path} is not an ONNX model: it is {cause}.")
+    raise ModelError(f"It is not an ONNX model: it is {cause}.")
 
 
 def read_tensor(tensor: onnx.TensorProto | onnx.SparseTensorProto, folder: Path | None) -> Array:
     """`onnx` itself refuses external data that lies outside `folder`, or behind a link."""
     if isinstance(tensor, onnx.SparseTensorProto):
         values, indices = read_tensor(tensor.values, folder), read_tensor(tensor.indices, folder)
-        dense = np.zeros(math.prod(tensor.dims), values.dtype)
-        dense[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), tuple(tensor.dims))] = values
-        return dense.reshape(tuple(tensor.dims))
+        shape = tuple(tensor.dims)
+        try:
+            dense = np.zeros(math.prod(shape), values.dtype)
+            dense[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)] = values
+            return dense.reshape(shape)
+        except (IndexError, MemoryError, TypeError, ValueError) as error:
+            raise ModelError(f"Cannot read the sparse tensor {tensor.values.name!r}: {error}") from None
     if folder is None and tensor.data_location == onnx.TensorProto.EXTERNAL:
         raise ModelError(f"The tensor {tensor.name!r} lies in another file. Load the model by its path.")
     try:
@@ -55,10 +56,6 @@ def read_tensor(tensor: onnx.TensorProto | onnx.SparseTensorProto, folder: Path 
         return numpy_helper.to_array(tensor, str(folder))
     except (onnx.checker.ValidationError, KeyError, OSError, TypeError, ValueError) as error:
         raise ModelError(f"Cannot read the tensor {tensor.name!r}: {error}") from None
-
-
-def domain_of(proto: onnx.NodeProto | onnx.OperatorSetIdProto) -> str:
-    return "" if proto.domain == "ai.onnx" else proto.domain
 
 
 def _nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:

@@ -15,10 +15,12 @@ from typing import Any
 import numpy as np
 import onnx
 
-from brazier.onnx._files import ModelError, domain_of, read_tensor
-from brazier.onnx._operators import Converter, find_converter
+from brazier.onnx._errors import ModelError
+from brazier.onnx._files import read_tensor
+from brazier.onnx._operators import NEWEST_OPSET, Converter, find_converter
 from brazier.onnx._ports import Port
-from brazier.onnx._types import Array, element_of, is_narrow, widened
+from brazier.onnx._schemas import check_node, domain_of, opset_of
+from brazier.onnx._types import STRINGS, Array, element_of, is_narrow, widened
 
 _CONSTANT_DTYPES = {
     "value_float": np.float32,
@@ -26,6 +28,7 @@ _CONSTANT_DTYPES = {
     "value_int": np.int64,
     "value_ints": np.int64,
 }
+_CONSTANT_ATTRIBUTES = {*_CONSTANT_DTYPES, "sparse_value", "value", "value_string", "value_strings"}
 #: The operators whose result has the element type of their first input, even if that is narrow.
 _MOVES = {"Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
 
@@ -93,30 +96,38 @@ def parse(model: onnx.ModelProto, folder: Path | None) -> tuple[Graph, Tensors]:
     graph = parser.graph(model.graph, ChainMap({"": ""}))
     if parser.unsupported:
         listed = ", ".join(f"{op} (x{count})" if count > 1 else op for op, count in sorted(parser.unsupported.items()))
-        raise NotImplementedError(f"onnx: the model has operators that are not supported: {listed}.")
+        raise NotImplementedError(f"onnx: the model uses what is not supported: {listed}.")
     graph.drop_unused()
     return graph, parser.tensors
 
 
 class _Parser:
     def __init__(self, model: onnx.ModelProto, folder: Path | None) -> None:
-        self.opset = next((entry.version for entry in model.opset_import if not domain_of(entry)), 1)
+        self.opset = opset_of(model)
         self.folder = folder
         self.tensors = Tensors()
         self.unsupported: Counter[str] = Counter()
+        if self.opset > NEWEST_OPSET:
+            self.unsupported[f"opset {self.opset} (the newest is {NEWEST_OPSET})"] = 1
         self.taken: set[str] = set()
 
     def graph(self, proto: onnx.GraphProto, outer: ChainMap[str, str]) -> Graph:
         scope = outer.new_child()
         stored: dict[str, Any] = {tensor.name: tensor for tensor in proto.initializer}
         stored |= {tensor.values.name: tensor for tensor in proto.sparse_initializer}
-        ports = [Port.of(info) for info in proto.input if info.name not in stored]
+        ports = [self.port(info) for info in proto.input if info.name not in stored]
         inputs = [self.define(port.name, scope, port.element) for port in ports]
         for name, tensor in stored.items():
             self.store(self.tensors.initializers, name, scope, tensor)
         nodes = [node for each in proto.node if (node := self.node(each, scope))]
         outputs = [self.look_up(info.name, scope) for info in proto.output]
-        return Graph(inputs, outputs, nodes, ports, [Port.of(info) for info in proto.output])
+        return Graph(inputs, outputs, nodes, ports, [self.port(info) for info in proto.output])
+
+    def port(self, info: onnx.ValueInfoProto) -> Port:
+        port = Port.of(info)
+        if port.unsupported:
+            self.unsupported[port.unsupported] += 1
+        return port
 
     def define(self, name: str, scope: ChainMap[str, str], element: int = 0) -> str:
         unique = name
@@ -134,11 +145,15 @@ class _Parser:
         return scope[name]
 
     def store(self, table: dict[str, Array], name: str, scope: ChainMap[str, str], tensor: Any) -> None:
-        try:
-            array = tensor if isinstance(tensor, np.ndarray) else read_tensor(tensor, self.folder)
-        except NotImplementedError:
-            return self.refuse("a tensor of strings", [name], scope)
+        array = tensor if isinstance(tensor, np.ndarray) else self.read(tensor)
         table[self.define(name, scope, element_of(array.dtype))] = widened(array)
+
+    def read(self, tensor: Any) -> Array:
+        try:
+            return read_tensor(tensor, self.folder)
+        except NotImplementedError:
+            self.unsupported[STRINGS] += 1
+            return np.zeros(0)
 
     def refuse(self, what: str, outputs: Any, scope: ChainMap[str, str]) -> None:
         """Notes it and goes on, so that one error can list everything."""
@@ -152,20 +167,21 @@ class _Parser:
         if isinstance(value, onnx.GraphProto):
             return self.graph(value, scope)
         if isinstance(value, onnx.TensorProto):
-            return widened(read_tensor(value, self.folder))
+            return widened(self.read(value))
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     def constant(self, proto: onnx.NodeProto, scope: ChainMap[str, str]) -> None:
-        if len(proto.attribute) != 1 or len(proto.output) != 1:
-            raise ModelError(f"The Constant node {proto.name!r} must have one attribute and one output.")
+        if len(proto.attribute) != 1 or proto.attribute[0].name not in _CONSTANT_ATTRIBUTES:
+            raise ModelError(f"The Constant node {proto.name!r} must have one attribute, which is its value.")
         kind, value = proto.attribute[0].name, onnx.helper.get_attribute_value(proto.attribute[0])
         if kind.startswith("value_string"):
-            return self.refuse("a tensor of strings", proto.output, scope)
+            return self.refuse(STRINGS, proto.output, scope)
         tensor = np.array(value, _CONSTANT_DTYPES[kind]) if kind in _CONSTANT_DTYPES else value
         self.store(self.tensors.constants, proto.output[0], scope, tensor)
 
     def node(self, proto: onnx.NodeProto, scope: ChainMap[str, str]) -> Node | None:
         op = f"{proto.domain}.{proto.op_type}" if domain_of(proto) else proto.op_type
+        check_node(proto, self.opset)
         if op == "Constant":
             self.constant(proto, scope)
             return None
@@ -180,6 +196,8 @@ class _Parser:
         if converter is None or (unknown := sorted(attributes.keys() - converter.parameters)):
             self.refuse(f"{op} with {' and '.join(unknown)}" if converter else op, proto.output, scope)
             return None
+        if op == "Cast" and attributes.get("to") in (onnx.TensorProto.STRING, "STRING"):
+            self.unsupported[STRINGS] += 1
         inputs = [self.look_up(name, scope) for name in proto.input]
         while inputs and not inputs[-1]:
             inputs.pop()
@@ -190,7 +208,7 @@ class _Parser:
         return Node(op, proto.name or next(filter(None, outputs), ""), converter, inputs, outputs, attributes)
 
     def narrow_result(self, op: str, inputs: list[str], attributes: dict[str, Any]) -> int:
-        """The result's element type if it is narrow. An operator that takes it from an input gets it as an attribute."""
+        """The result's element type if it is narrow. An operator that takes it from an input gets an attribute."""
         elements = dict(enumerate(self.tensors.narrow.get(name, 0) for name in inputs))
         if op == "CastLike" and elements.get(1):
             attributes["to"] = elements[1]

@@ -2,24 +2,43 @@
 
 from __future__ import annotations
 
+import io
 import os
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TypeAlias
 
 import onnx
 
 import brazier as bz
 from brazier import Tensor, nn
 from brazier._backends.registry import DeviceLike
+from brazier.onnx._errors import ModelError
 from brazier.onnx._files import read_model, without_functions
 from brazier.onnx._folding import fold
-from brazier.onnx._graph import parse
+from brazier.onnx._graph import Graph, Tensors, parse
 from brazier.onnx._patterns import coarsen
 from brazier.onnx._placement import place
 from brazier.onnx._program import Block, Frame
 
+Source: TypeAlias = str | os.PathLike[str] | IO[bytes] | onnx.ModelProto
 
-def load(source: str | os.PathLike[str] | onnx.ModelProto, *, device: DeviceLike = None) -> Model:
+
+def _parsed(source: Source) -> tuple[Graph, Tensors]:
+    if isinstance(source, onnx.ModelProto):
+        return parse(without_functions(source), None)
+    if isinstance(source, str | os.PathLike):
+        name, folder, read = os.fspath(source), Path(source).parent, Path(source).read_bytes
+    elif hasattr(source, "read") and not isinstance(source, io.TextIOBase):
+        name, folder, read = getattr(source, "name", "the file"), None, source.read
+    else:
+        raise TypeError(f"onnx.load takes a path, a binary file or a ModelProto, not {type(source).__name__}.")
+    try:
+        return parse(without_functions(read_model(read())), folder)
+    except ModelError as error:
+        raise ModelError(f"Cannot load {name}. {error}") from None
+
+
+def load(source: Source, *, device: DeviceLike = None) -> Model:
     """The model in an ONNX file, or in a `ModelProto`, as a module that can be run and trained."""
     return Model(source, device=device)
 
@@ -30,12 +49,9 @@ class Model(nn.Module):
     Its parameters and buffers are the graph's initializers. A dot in a name makes a submodule.
     """
 
-    def __init__(self, source: str | os.PathLike[str] | onnx.ModelProto, *, device: DeviceLike = None) -> None:
+    def __init__(self, source: Source, *, device: DeviceLike = None) -> None:
         super().__init__()
-        if isinstance(source, onnx.ModelProto):
-            graph, tensors = parse(without_functions(source), None)
-        else:
-            graph, tensors = parse(without_functions(read_model(Path(source))), Path(source).parent)
+        graph, tensors = _parsed(source)
         placement = place(graph, tensors)
         fold(graph, placement)
         coarsen(graph, placement)

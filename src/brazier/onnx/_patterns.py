@@ -6,11 +6,14 @@ It is replaced only if nothing outside it uses a value inside it.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from brazier.onnx._graph import Graph, Node
 from brazier.onnx._operators import layers
@@ -36,6 +39,17 @@ class Match:
 
     def each(self, op: str) -> list[Node]:
         return [node for node in self.nodes if node.op == op]
+
+    def reduced_axis(self) -> int | None:
+        """The axis, if all the reductions are over the same single one and keep it."""
+        found = set()
+        for node in self.nodes:
+            if node.op.startswith("Reduce"):
+                axes = self.placement.constants.get(node.inputs[1]) if node.inputs[1:] else node.attributes.get("axes")
+                if axes is None or np.size(axes) != 1 or not node.attributes.get("keepdims", 1):
+                    return None
+                found.add(int(np.ravel(axes)[0]))
+        return found.pop() if len(found) == 1 else None
 
     def become(self, converter: Converter, *captures: str, **attributes: Any) -> Node:
         inputs = [self.values.get(capture, "") for capture in captures]
@@ -63,11 +77,14 @@ def _layer_norm(match: Match) -> Node | None:
     epsilon, shape = _scalar(match.placement, match.values["epsilon"]), match.shape("weight")
     if epsilon is None or shape is None or len(shape) != 1 or shape == (1,) or match.shape("bias") != shape:
         return None
-    for mean in match.each("ReduceMean"):
-        axes = match.placement.constants.get(mean.inputs[-1], mean.attributes.get("axes", ()))
-        if list(axes) != [-1] or not mean.attributes.get("keepdims", 1):
-            return None
+    if match.reduced_axis() != -1:
+        return None
     return match.become(layers.LAYER_NORM, "x", "weight", "bias", epsilon=epsilon)
+
+
+def _log_softmax(match: Match) -> Node | None:
+    axis = match.reduced_axis()
+    return None if axis is None else match.become(layers.LOG_SOFTMAX, "x", axis=axis)
 
 
 def _attention(match: Match) -> Node | None:
@@ -99,6 +116,13 @@ def _layer_norm_patterns() -> Iterator[Pattern]:
         yield "Add", ("Mul", ("Div", centred, ("Sqrt", ("Add", variance, "epsilon"))), "weight"), "bias"
 
 
+def _log_softmax_patterns() -> Iterator[Pattern]:
+    """The operator's body in the standard, which is what is left in a model whose functions were inlined."""
+    for peak_axes, sum_axes in itertools.product(((), ("axes",)), ((), ("more axes",))):
+        shifted = ("Sub", "x", ("ReduceMax", "x", *peak_axes))
+        yield "Sub", shifted, ("Log", ("ReduceSum", ("Exp", shifted), *sum_axes))
+
+
 def _attention_patterns() -> Iterator[Pattern]:
     product = ("MatMul", "query", "keys")
     for scaled in (product, ("Div", product, "divisor"), ("Mul", product, "factor")):
@@ -112,6 +136,7 @@ _RULES: list[tuple[Any, Callable[[Match], Node | None]]] = [
     *((pattern, _attention) for pattern in _attention_patterns()),
     *((pattern, _layer_norm) for pattern in _layer_norm_patterns()),
     *((pattern, _gelu) for pattern in _gelu_patterns()),
+    *((pattern, _log_softmax) for pattern in _log_softmax_patterns()),
     (("Add", ("MatMul", "x", "weight"), "bias"), _linear),
 ]
 

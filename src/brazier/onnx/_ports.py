@@ -10,7 +10,7 @@ import onnx
 
 import brazier as bz
 from brazier import Tensor
-from brazier.onnx._types import dtype_of, widened
+from brazier.onnx._types import STRINGS, dtype_of, widened
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Port:
     shape: tuple[int | str, ...] | None
     is_sequence: bool
     is_optional: bool
+    #: What it is, if no tensor can hold it.
+    unsupported: str
 
     @classmethod
     def of(cls, info: onnx.ValueInfoProto) -> Port:
@@ -31,12 +33,17 @@ class Port:
             kind = kind.optional_type.elem_type
         if is_sequence := kind.HasField("sequence_type"):
             kind = kind.sequence_type.elem_type
-        if kind.WhichOneof("value") not in (None, "tensor_type"):
-            raise NotImplementedError(f"onnx: {info.name!r} is a {kind.WhichOneof('value')}, which is not supported.")
-        tensor = kind.tensor_type
+        tensor, unsupported = kind.tensor_type, ""
+        if (inner := kind.WhichOneof("value")) not in (None, "tensor_type"):
+            unsupported = f"a value of {inner}"
+        elif tensor.elem_type == onnx.TensorProto.STRING:
+            unsupported = STRINGS
+        elif tensor.elem_type:
+            dtype_of(tensor.elem_type)  # It raises for a number that is no type.
         # Exporters also write 0 or -1 for a size that is free.
         sizes = tuple(dim.dim_value if dim.dim_value > 0 else dim.dim_param or "?" for dim in tensor.shape.dim)
-        return cls(info.name, tensor.elem_type, sizes if tensor.HasField("shape") else None, is_sequence, is_optional)
+        shape = sizes if tensor.HasField("shape") else None
+        return cls(info.name, tensor.elem_type, shape, is_sequence, is_optional, unsupported)
 
     def __str__(self) -> str:
         text = onnx.TensorProto.DataType.Name(self.element).lower() if self.element else "tensor"

@@ -13,13 +13,18 @@ from onnx import TensorProto, helper
 
 from brazier._core import dtypes
 from brazier._core.dtypes import DType
+from brazier.onnx._errors import ModelError
 
 Array: TypeAlias = np.ndarray[Any, Any]
+
+STRINGS = "a tensor of strings"
 
 
 def numpy_dtype(element: int) -> np.dtype[Any]:
     if element == TensorProto.STRING:
-        raise NotImplementedError("onnx: tensors of strings are not supported.")
+        raise NotImplementedError(f"onnx: {STRINGS} is not supported.")
+    if element not in helper.get_all_tensor_dtypes():
+        raise ModelError(f"{element} is not one of ONNX's element types.")
     return helper.tensor_dtype_to_np_dtype(element)
 
 

@@ -21,6 +21,6 @@ from brazier.onnx._operators import (  # noqa: F401  Importing a family register
     shapes,
     signal,
 )
-from brazier.onnx._operators.registry import Converter, Runs, find_converter, is_registered
+from brazier.onnx._operators.registry import NEWEST_OPSET, Converter, Runs, find_converter, is_registered
 
-__all__ = ["Converter", "Runs", "find_converter", "is_registered"]
+__all__ = ["NEWEST_OPSET", "Converter", "Runs", "find_converter", "is_registered"]

@@ -56,6 +56,22 @@ def prelu_by_channel(x: Tensor, slope: Tensor) -> Tensor:
     return prelu(x, slope.reshape(-1, *[1] * (x.ndim - 2)) if slope.ndim == 1 else slope)
 
 
+@converts("Shrink")
+def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
+    return bz.where(x < -lambd, x + bias, bz.where(x > lambd, x - bias, 0)).to(x.dtype)
+
+
+def log_softmax(x: Tensor, axis: int) -> Tensor:
+    """ONNX asks for relative accuracy even near 0. So the peak's 1 is kept out of the sum, where it would swamp it."""
+    if not x.numel():
+        return x
+    wide = x.to(x.dtype.widened)
+    shifted = wide - wide.detach().amax(axis, keepdim=True)
+    peaks = (shifted == 0).to(wide.dtype)
+    rest = (shifted.exp() - peaks).sum(axis, keepdim=True) + (peaks.sum(axis, keepdim=True) - 1)
+    return (shifted - rest.log1p()).to(x.dtype)
+
+
 def _hardmax(x: Tensor, axis: int) -> Tensor:
     return bz.zeros_like(x).scatter(axis, x.argmax(axis, keepdim=True), 1)
 
@@ -71,7 +87,7 @@ def _register_along_axis(op: str, function: Callable[[Tensor, int], Tensor]) -> 
 
 
 _register_along_axis("Softmax", bz.softmax)
-_register_along_axis("LogSoftmax", bz.log_softmax)
+_register_along_axis("LogSoftmax", log_softmax)
 _register_along_axis("Hardmax", _hardmax)
 
 

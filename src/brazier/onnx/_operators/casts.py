@@ -61,7 +61,10 @@ def cast(x: Tensor, *, to: int | str, saturate: int = 1, round_mode: str = "up")
     if dtype.is_floating_point:
         return _to_small_float(x.float(), element, saturate)
     limits = ml_dtypes.iinfo(numpy_dtype(element))
-    return ((x.long() - int(limits.min)) % (1 << limits.bits) + int(limits.min)).to(dtype)
+    lowest, highest = int(limits.min), int(limits.max)
+    if x.is_floating_point():  # ONNX leaves a float that is out of range undefined. Its reference gives 0.
+        return bz.where((x > lowest - 1) & (x < highest + 1), x, 0).long().to(dtype)
+    return ((x.long() - lowest) % (1 << limits.bits) + lowest).to(dtype)
 
 
 @converts("CastLike", raw=True)

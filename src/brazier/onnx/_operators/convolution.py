@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import brazier as bz
 from brazier import Tensor
@@ -80,6 +82,24 @@ def conv_transpose(
     return result if bias is None else result + by_channel(bias, result)
 
 
+def _interpolated(x: Tensor, positions: list[Tensor]) -> Tensor:
+    """(batch, channels, ...) between its elements, and zero outside. Each dimension has positions of (batch, count).
+
+    `grid_sample` takes positions scaled to [-1, 1], and that round trip would blur even whole ones.
+    """
+    terms = []
+    for corner in itertools.product((0, 1), repeat=len(positions)):
+        flat: Any = 0
+        weight: Any = 1
+        for at, above, length in zip(positions, corner, x.shape[2:], strict=True):
+            below = at.detach().floor()
+            is_inside = (below + above >= 0) & (below + above < length)
+            flat = flat * length + bz.where(is_inside, below + above, 0).long()
+            weight = weight * bz.where(is_inside, at - below if above else below + 1 - at, 0)
+        terms.append(x.flatten(2).take_along_dim(flat[:, None], 2) * weight[:, None])
+    return sum(terms[1:], terms[0]).to(x.dtype)
+
+
 @converts("DeformConv")
 def deform_conv(
     x: Tensor,
@@ -98,16 +118,15 @@ def deform_conv(
     """Samples every tap of every window, which leaves a convolution with a kernel of one element."""
     kernel, places = _kernel(weight, kernel_shape), offsets.shape[2:]
     rank, images = len(kernel), x.shape[0] * offset_group
-    shifts = offsets.reshape(images, math.prod(kernel), rank, -1)
+    shifts = offsets.to(offsets.dtype.widened).reshape(images, math.prod(kernel), rank, -1)
     steps = bz.meshgrid(*[bz.arange(n, device=x.device) for n in (*kernel, *places)], indexing="ij")
-    coordinates = []
+    positions = []
     for n, window in enumerate(windows_of((), kernel, strides, pads, dilations, "NOTSET")):
         regular = steps[n] * window.dilation + steps[rank + n] * window.stride - window.before
-        coordinates.append((2 * (regular.reshape(shifts.shape[1], -1) + shifts[:, :, n]) + 1) / x.shape[2 + n] - 1)
-    grid = bz.stack(coordinates[::-1], -1).unflatten(2, (-1, *[1] * (rank - 2)))
-    samples = F.grid_sample(x.reshape(images, -1, *x.shape[2:]), grid, align_corners=False)
+        positions.append((regular.reshape(shifts.shape[1], -1) + shifts[:, :, n]).flatten(1))
+    samples = _interpolated(x.reshape(images, -1, *x.shape[2:]), positions)
     if mask is not None:
-        samples = samples * mask.reshape(images, 1, *samples.shape[2:])
+        samples = samples * mask.reshape(images, 1, -1)
     columns = samples.reshape(x.shape[0], -1, math.prod(places))
     return F.conv1d(columns, weight.flatten(1)[..., None], bias, groups=group).unflatten(2, places)
 

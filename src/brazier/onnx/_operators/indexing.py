@@ -10,7 +10,7 @@ from brazier import Tensor
 from brazier._core.shapes import wrap_dim
 from brazier.onnx._operators.registry import Runs, choose, converts, one
 
-_REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
+_REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin", "mean": "mean"}
 
 
 def _from_start(indices: Tensor, length: int) -> Tensor:

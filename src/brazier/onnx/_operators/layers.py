@@ -8,6 +8,7 @@ from typing import Any
 from brazier import Tensor
 from brazier._core.shapes import broadcasts_to
 from brazier.nn import functional as F
+from brazier.onnx._operators.activations import log_softmax
 from brazier.onnx._operators.norms import layer_norm
 from brazier.onnx._operators.registry import Converter
 
@@ -44,3 +45,4 @@ ATTENTION = Converter(attention)
 GELU = Converter(F.gelu)
 LAYER_NORM = Converter(layer_norm)
 LINEAR = Converter(linear)
+LOG_SOFTMAX = Converter(log_softmax)

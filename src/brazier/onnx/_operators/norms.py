@@ -53,7 +53,7 @@ def batch_norm_by_outputs(
     spatial: int = 1,
     outputs: int,
 ) -> Any:
-    """Before opset 14, a node trains if it has outputs for the statistics. Unless `spatial`, each element has its own."""
+    """Before opset 14, a node trains if it outputs statistics. Unless `spatial`, each element has its own."""
     options = {"epsilon": epsilon, "momentum": momentum, "training_mode": outputs > 1 and not is_test}
     if spatial:
         return batch_norm(x, scale, bias, mean, variance, **options)  # type: ignore[arg-type]
@@ -123,5 +123,6 @@ def lp_norm(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
 @converts("LRN")
 def local_response_norm(x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Tensor:
     """An even window leans the other way than PyTorch's."""
-    means = taps(x.square().movedim(1, -1), [Window(size, 1, (size - 1) // 2, size // 2)], 0).mean(-1)
-    return x / (bias + alpha * means.movedim(-1, 1)) ** beta
+    wide = x.to(x.dtype.widened)
+    means = taps(wide.square().movedim(1, -1), [Window(size, 1, (size - 1) // 2, size // 2)], 0).mean(-1)
+    return (wide / (bias + alpha * means.movedim(-1, 1)) ** beta).to(x.dtype)

@@ -22,8 +22,8 @@ def gemm(
     trans_b: int = 0,
     broadcast: int = 1,
 ) -> Tensor:
-    x, weight = a.T if trans_a else a, b if trans_b else b.T
-    if c is not None and not broadcast and c.shape != (x.shape[0], weight.shape[0]):
+    x, weight = a.mT if trans_a and a.ndim > 1 else a, b if trans_b else b.T
+    if c is not None and not broadcast and c.shape != (*x.shape[:-1], weight.shape[0]):
         raise bz.ShapeError(f"Gemm: without `broadcast`, C must have the product's shape, not {tuple(c.shape)}.")
     if alpha == beta == 1:
         return F.linear(x, weight, c)

@@ -71,7 +71,7 @@ def dequantize(
 @converts("DynamicQuantizeLinear")
 def dynamic_quantize(x: Tensor) -> tuple[Tensor, ...]:
     low, high = x.amin().clamp_max(0), x.amax().clamp_min(0)
-    scale = bz.where(high == low, 1, high - low) / 255
+    scale = bz.where(high == low, 1, (high - low) / 255)
     zero_point = _stored(-low / scale, None, TensorProto.UINT8)
     return quantize(x, scale, zero_point), scale, zero_point
 

@@ -29,14 +29,14 @@ def _mean(x: Tensor, dims: Sequence[int], keep: bool) -> Tensor:
 _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "ReduceL1": lambda x, *how: x.abs().sum(*how),
     "ReduceL2": lambda x, *how: x.to(x.dtype.widened).square().sum(*how).sqrt(),
-    "ReduceLogSum": lambda x, *how: x.sum(*how).log(),
+    "ReduceLogSum": lambda x, *how: x.to(x.dtype.widened).sum(*how).log(),
     "ReduceLogSumExp": _or_if_empty(bz.logsumexp, "lowest"),
     "ReduceMax": _or_if_empty(bz.amax, "lowest"),
     "ReduceMean": _mean,
     "ReduceMin": _or_if_empty(bz.amin, "highest"),
     "ReduceProd": bz.prod,
     "ReduceSum": bz.sum,
-    "ReduceSumSquare": lambda x, *how: x.square().sum(*how),
+    "ReduceSumSquare": lambda x, *how: x.to(x.dtype.widened).square().sum(*how),
 }
 
 

@@ -16,6 +16,9 @@ from typing import Any, TypeVar
 
 import brazier as bz
 
+#: A later opset may change what an operator means.
+NEWEST_OPSET = 29
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Choice = TypeVar("_Choice")
 

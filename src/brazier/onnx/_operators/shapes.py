@@ -142,12 +142,16 @@ def pad(x: Tensor, pads: Sequence[int], value: Any = None, axes: Any = None, *, 
     margins, count = [(0, 0)] * x.ndim, len(pads) // 2
     for axis, before, after in zip(axes or range(x.ndim), pads[:count], pads[count:], strict=True):
         margins[axis] = before, after
+    crops = [(min(before, 0), min(after, 0)) for before, after in margins]
     if mode == "constant":
+        grown = [(max(before, 0), max(after, 0)) for before, after in margins]
         if isinstance(value, Tensor) and value.numel():
-            return bz.where(padded(bz.ones_like(x, dtype=bz.bool), margins, False), padded(x, margins), value)
-        return padded(x, margins, 0 if value is None or isinstance(value, Tensor) else value)
+            x = bz.where(padded(bz.ones_like(x, dtype=bz.bool), grown, False), padded(x, grown), value)
+        else:
+            x = padded(x, grown, 0 if value is None or isinstance(value, Tensor) else value)
+        return padded(x, crops)  # Last, because a crop may reach into the other end's margin.
     source = choose("mode", mode, _SOURCES)
-    x = padded(x, [(min(before, 0), min(after, 0)) for before, after in margins])
+    x = padded(x, crops)
     for dim, (before, after) in enumerate(margins):
         if before > 0 or after > 0:
             at = bz.arange(-max(before, 0), x.shape[dim] + max(after, 0), device=x.device)
