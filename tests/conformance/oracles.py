@@ -80,7 +80,8 @@ def _conv_weight(grad, x, windows, groups):
 
 def _max_pool(x, windows, ceil_mode):
     size, stride, padding, _, dilation = zip(*windows, strict=True)
-    return getattr(F, f"max_pool{len(windows)}d")(x, size, stride, padding, dilation, ceil_mode)
+    # In one dimension, only the form with indices takes integers.
+    return getattr(F, f"max_pool{len(windows)}d_with_indices")(x, size, stride, padding, dilation, ceil_mode)[0]
 
 
 def _avg_pool(x, windows, ceil_mode, count_padding, divisor):
