@@ -210,7 +210,7 @@ def test_a_step_is_one_op_and_a_flush(monkeypatch):
 
 
 def test_a_subclass_has_defaults_state_and_a_flush(monkeypatch):
-    class Sign(optim.Optimizer):
+    class Sign(optim.optimizer.Optimizer):
         @bz.no_grad()
         def step(self):
             for parameter in self.param_groups[0]["params"]:

@@ -7,8 +7,8 @@ from brazier.optim._adaptive import Adadelta, Adagrad, RMSprop, Rprop
 from brazier.optim._asgd import ASGD
 from brazier.optim._lbfgs import LBFGS
 from brazier.optim._matrices import Adafactor, Muon
-from brazier.optim._optimizer import Optimizer
 from brazier.optim._sgd import SGD
+from brazier.optim.optimizer import Optimizer
 
 __all__ = [
     "ASGD",

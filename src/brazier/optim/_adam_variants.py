@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 from brazier._tensor.tensor import Tensor
 from brazier.optim._fused import require_betas, require_not_negative
-from brazier.optim._optimizer import Params
 from brazier.optim._rule import RuleOptimizer, moved_towards, rounded
+from brazier.optim.optimizer import Params
 
 
 def _update_moments(options: Any, state: Any, grad: Tensor) -> None:

@@ -9,8 +9,8 @@ from brazier._tensor.creation import full_like, zeros_like
 from brazier._tensor.pointwise import where
 from brazier._tensor.tensor import Tensor
 from brazier.optim._fused import require_not_negative
-from brazier.optim._optimizer import Params
 from brazier.optim._rule import RuleOptimizer, moved_towards
+from brazier.optim.optimizer import Params
 
 
 def _filled_like(parameter: Tensor, value: float) -> Tensor:

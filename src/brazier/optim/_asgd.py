@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 from brazier._tensor.creation import zeros_like
 from brazier._tensor.tensor import Tensor
 from brazier.optim._fused import require_not_negative
-from brazier.optim._optimizer import Params
 from brazier.optim._rule import RuleOptimizer, rounded
+from brazier.optim.optimizer import Params
 
 
 class ASGD(RuleOptimizer):

@@ -11,7 +11,7 @@ from brazier._ops.updates import Update
 from brazier._tensor.complex import view_as_complex, view_as_real
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.writes import overwrite
-from brazier.optim._optimizer import Closure, Group, Optimizer
+from brazier.optim.optimizer import Closure, Group, Optimizer
 
 
 def require_not_negative(optimizer: Optimizer, **options: Any) -> None:

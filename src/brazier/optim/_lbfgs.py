@@ -10,7 +10,7 @@ from brazier._tensor.shaping import cat
 from brazier._tensor.tensor import Tensor
 from brazier.optim._fused import as_real, assign, require_not_negative
 from brazier.optim._line_search import Point, strong_wolfe
-from brazier.optim._optimizer import Closure, Optimizer, Params
+from brazier.optim.optimizer import Closure, Optimizer, Params
 
 
 def _dot(a: Tensor, b: Tensor) -> float:

@@ -10,8 +10,8 @@ from brazier._core.errors import DTypeError
 from brazier._tensor.creation import zeros_like
 from brazier._tensor.tensor import Tensor
 from brazier.optim._fused import require_not_negative
-from brazier.optim._optimizer import Group, Params
 from brazier.optim._rule import RuleOptimizer, moved_towards
+from brazier.optim.optimizer import Group, Params
 
 
 def _root_mean_square(x: Tensor) -> Tensor:

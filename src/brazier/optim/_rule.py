@@ -15,7 +15,7 @@ from brazier._tensor.creation import zeros_like
 from brazier._tensor.gradients import get_grad
 from brazier._tensor.tensor import Tensor
 from brazier.optim._fused import FusedOptimizer, as_real, assign, stray_state
-from brazier.optim._optimizer import Group
+from brazier.optim.optimizer import Group
 
 
 def rounded(number: Any) -> float:

@@ -10,7 +10,7 @@ from brazier._tensor.creation import zeros_like
 from brazier._tensor.gradients import get_grad
 from brazier._tensor.tensor import Tensor
 from brazier.optim._fused import FusedOptimizer, require_not_negative, run_update
-from brazier.optim._optimizer import Group, Params
+from brazier.optim.optimizer import Group, Params
 
 
 class SGD(FusedOptimizer):

@@ -14,9 +14,9 @@ from brazier._tensor.pointwise import where
 from brazier._tensor.tensor import Tensor
 from brazier.nn import Module
 from brazier.nn._norms import _BatchNorm
-from brazier.optim._optimizer import Optimizer
 from brazier.optim.lr_scheduler._base import LRScheduler
 from brazier.optim.lr_scheduler._cycles import EASINGS
+from brazier.optim.optimizer import Optimizer
 
 __all__ = [
     "SWALR",

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from brazier._tensor.tensor import Tensor
-from brazier.optim._optimizer import Optimizer
+from brazier.optim.optimizer import Optimizer
 
 
 def function_state(function: Any) -> dict[str, Any] | None:

@@ -7,9 +7,9 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from brazier.optim._optimizer import Optimizer
 from brazier.optim.lr_scheduler._base import LRScheduler
 from brazier.optim.lr_scheduler._plateau import ReduceLROnPlateau
+from brazier.optim.optimizer import Optimizer
 
 _REDUCTIONS: dict[str, Callable[[Sequence[Any]], Any]] = {
     "prod": math.prod,

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from brazier.optim._optimizer import Group, Optimizer
 from brazier.optim.lr_scheduler._base import LRScheduler, function_state
+from brazier.optim.optimizer import Group, Optimizer
 
 PerGroup: TypeAlias = float | Sequence[float]
 

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from brazier.optim._optimizer import Optimizer
 from brazier.optim.lr_scheduler._base import LRScheduler, function_state
+from brazier.optim.optimizer import Optimizer
 
 
 class LambdaLR(LRScheduler):

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import SupportsFloat
 
-from brazier.optim._optimizer import Optimizer
 from brazier.optim.lr_scheduler._base import LRScheduler
+from brazier.optim.optimizer import Optimizer
 
 
 class ReduceLROnPlateau(LRScheduler):
