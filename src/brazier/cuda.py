@@ -7,6 +7,7 @@ from typing import Any
 from brazier._backends import registry
 from brazier._core.device import Device
 from brazier._core.errors import DeviceError
+from brazier._tensor import random
 
 __all__ = [
     "device_count",
@@ -14,6 +15,8 @@ __all__ = [
     "get_device_capability",
     "get_device_name",
     "is_available",
+    "manual_seed",
+    "manual_seed_all",
     "max_memory_allocated",
     "memory_allocated",
     "reset_peak_memory_stats",
@@ -44,6 +47,14 @@ def get_device_name(device: _Gpu = None) -> str:
 
 def get_device_capability(device: _Gpu = None) -> tuple[int, int]:
     return divmod(_backend(device).context.capability, 10)
+
+
+def manual_seed(seed: int) -> None:
+    """The same as `brazier.manual_seed`, since one generator serves every device."""
+    random.manual_seed(seed)
+
+
+manual_seed_all = manual_seed
 
 
 def synchronize(device: _Gpu = None) -> None:

@@ -1,5 +1,6 @@
 """What cuts across the functions: common keywords, in-place forms, old constructors, settings and errors."""
 
+import copy
 import inspect
 import os
 import subprocess
@@ -34,6 +35,7 @@ test_making = like_pytorch("""
     m.type(t.int32), m.type(t.LongTensor), i.type(m.type()), m.type("torch.HalfTensor"), m.type().split(".")[1]
     t.numel(m), t.is_floating_point(i), t.is_nonzero(v[:1]), m.nbytes, m.itemsize, m.ndimension(), m.nelement()
     m.is_signed(), m.is_sparse, m.is_meta, t.can_cast(t.float32, t.int64), t.finfo(t.half).resolution
+    t.promote_types(t.uint8, t.int8) is t.int16, t.promote_types(t.half, t.bfloat16) is t.float32
     t.result_type(i, 1.0) is t.float32, t.result_type(m, T(1j)) is t.cfloat, t.result_type(m.double(), 1j) is t.cdouble
 """)
 
@@ -143,6 +145,7 @@ def test_hints_change_nothing():
     x = bz.ones(1)
     assert bz.compile(abs, mode="default") is bz.compile(dynamic=True)(abs) is abs
     assert x.pin_memory() is x
+    assert x.to(memory_format=bz.channels_last) is x and x.clone(memory_format=bz.preserve_format).equal(x)
     assert x.device.supports_dtype(bz.bfloat16)
     assert x.cpu().is_cpu
     assert x.cpu().get_device() == -1
@@ -172,6 +175,25 @@ def test_print_options():
 def test_every_listed_name_exists():
     assert all(hasattr(bz, name) for name in bz.__all__)
     assert bz.eye(2).det().item() == 1  # A method from a higher layer.
+
+
+def test_importing_loads_no_heavy_part():
+    heavy = ["llvmlite", "ml_dtypes", "torch", *[f"brazier.{name}" for name in bz._LAZY]]
+    code = "import sys, brazier as b; print(*sys.modules); b.distributions.Normal, b.profiler.profile, b.amp.GradScaler"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not set(heavy) & set(loaded)
+
+
+def test_a_router_numbers_devices_between_which_gradients_pass():
+    router = bz.Router(["numpy", bz.device("cpu")])
+    x = bz.tensor([1.0, 2.0], device=router[0], requires_grad=True)
+    y = (x * x).to(router[1]).sum()
+    y.backward()
+    assert (y.device, y.item(), x.grad.device, x.grad.tolist()) == (router[1], 5, router[0], [2, 4])
+    assert repr(copy.deepcopy(router)) == "Router(['numpy', 'cpu'])"
+    for devices, words in [("cpu", "list of devices"), ([], "empty"), (["cpu", "tpu"], 'no device called "tpu"')]:
+        with pytest.raises(bz.DeviceError, match=words):
+            bz.Router(devices)
 
 
 def test_assert_close():

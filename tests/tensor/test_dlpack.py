@@ -149,7 +149,7 @@ def test_what_cannot_be_done_is_refused(device):
         x.__dlpack__(dl_device=(4, 0))
     with pytest.raises(ValueError, match="stream"):
         x.__dlpack__(stream=0)
-    with pytest.raises(BufferError, match="cannot export brazier.complex64"):
+    with pytest.raises(BufferError, match=r"cannot export brazier.complex64"):
         (x * 1j).__dlpack__()
     with pytest.raises(BufferError, match="no tensor dtype"):
         bz.from_dlpack(grid("complex64"))

@@ -13,6 +13,9 @@ test_pointwise = as_in_pytorch("""
     y = T([0, nan, inf, -inf, 1]); y.isnan(), y.isinf(), y.isfinite(), y.isclose(y), y.allclose(y, equal_nan=True)
     y = T([0, 3]); y.isnan(), y.isinf(), y.isfinite(), y.isclose(y), y.bool().isfinite(), y.equal(y), y.equal(y[:1])
     m.logical_and(v), m.logical_or(v), m.logical_xor(v), m.logical_not(), ~T([5]), T([5]) << 2, 1 << T([5]), 6 & T([5])
+    [f(m, y) for f in (t.eq, t.ne, t.gt, t.ge, t.lt, t.le, t.true_divide) for y in (v, -0.5)]
+    y = T([5, -12]); [f(y, 2) for f in (t.bitwise_and, t.bitwise_or, t.bitwise_xor)], t.bitwise_not(y)
+    y = T([5, -12]); t.bitwise_left_shift(y, T([1, 3])), t.bitwise_right_shift(y, 2)
     T([True, False]).square(), T([True]) ** 2, T([True]).add(T([True]), alpha=1), T([3]).add(T([True]), alpha=2)
     m == None, m != None, 0.5 in m, 9 in m, len(m), bool(v[0]), int(v[0]), float(v[1]), f"{v[1]:.1f}"
     y = T([300.0]).half(); y.addcmul(y, y, value=-0.001), (-y * 200).add(y * 200, alpha=1.5)

@@ -54,3 +54,10 @@ def test_randperm(device):
 
 def test_seed_starts_a_new_stream():
     assert bz.seed() == bz.initial_seed() != 0
+
+
+@pytest.mark.parametrize("seed", [bz.cuda.manual_seed, bz.cuda.manual_seed_all, bz.default_generator.manual_seed])
+def test_every_way_to_seed_starts_the_one_stream(seed):
+    expected = bz.rand(3, generator=bz.Generator().manual_seed(7), device="numpy")
+    seed(7)
+    assert bz.rand(3, device="numpy").equal(expected)

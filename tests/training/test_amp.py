@@ -35,7 +35,7 @@ WIDENED_ON_A_GPU = ("F.layer_norm(h, (4,))", "h.softmax(0)", "h.exp()", "h.sum()
 
 def evaluate(t, code, device, dtype):
     x, w = (t.tensor(normal(4, 4, seed=seed), device=device, requires_grad=True) for seed in range(2))
-    with t.amp.autocast(device.partition(":")[0], dtype):
+    with t.autocast(device.partition(":")[0], dtype):
         y = eval(code, {"t": t, "F": t.nn.functional, "x": x, "w": w, "h": x.to(dtype)})
     if y.requires_grad:
         y.sum().backward()
@@ -76,8 +76,8 @@ def test_it_nests_decorates_and_keeps_to_its_device_and_thread():
         seen.append((x @ x).dtype)
 
     with autocast("numpy"):
-        assert autocasting.is_autocast_enabled("numpy")
-        assert not autocasting.is_autocast_enabled()
+        assert bz.is_autocast_enabled("numpy")
+        assert not bz.is_autocast_enabled()
         autocast("numpy", enabled=False)(product)()
         autocast("numpy", bz.float16)(product)()
         product()
@@ -85,7 +85,7 @@ def test_it_nests_decorates_and_keeps_to_its_device_and_thread():
         thread.join()
     autocast("cuda")(product)()
     assert seen == [bz.float32, bz.float16, bz.bfloat16, bz.float32, bz.float32]
-    assert autocasting.get_autocast_dtype("cuda") is bz.float16
+    assert bz.get_autocast_dtype("cuda") is bz.float16
     assert not bz.amp.is_autocast_available("tpu")
     with pytest.raises(RuntimeError, match="one of cpu, numpy, cuda"):
         autocast("tpu")

@@ -6,7 +6,6 @@ import pytest
 
 import brazier as bz
 from brazier import autograd
-from brazier._tensor.gradients import register_post_accumulate_grad_hook
 from brazier.autograd.function import once_differentiable
 from brazier.utils.checkpoint import checkpoint
 from tests.tensor.snippets import assert_same, run
@@ -93,7 +92,7 @@ def test_a_rule_that_is_once_differentiable_refuses_a_second_time():
 
 def test_a_hook_sees_the_accumulated_gradient():
     x, seen = bz.ones(1, requires_grad=True), []
-    with register_post_accumulate_grad_hook(x, lambda leaf: seen.append(leaf.sub_(leaf.grad).item())):
+    with x.register_post_accumulate_grad_hook(lambda leaf: seen.append(leaf.sub_(leaf.grad).item())):
         (x * 2).backward()
         autograd.grad(x * 2, x)
         (x * 3).backward()
@@ -113,7 +112,9 @@ def test_a_forward_nan_names_its_line(device):
 
 
 def test_nan_that_is_given_or_masked_is_no_anomaly():
+    assert not bz.is_anomaly_enabled()
     with autograd.set_detect_anomaly(True):
+        assert bz.is_anomaly_enabled() and bz.is_anomaly_check_nan_enabled()
         assert (bz.full((1,), bz.nan) + 1).isnan().item()
         assert bz.special.xlogy(bz.zeros(1), bz.zeros(1)).item() == 0
 

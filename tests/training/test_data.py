@@ -71,6 +71,7 @@ def flattened(batch):
     L([{"a": np.ones(2, "f4") * n, "b": Pair(n, n / 2), "c": (str(n), n > 1, np.int32(n))} for n in range(3)], 2)
     L([{"a": np.ones(2), "b": Pair(1, (np.float32(2), "x"))}], None)
     L(stream(d, 5), 2)
+    L(d.ChainDataset([stream(d, 1), stream(d, 2)]), 2, collate_fn=lambda items: d.default_convert([np.array(items)]))
     L(stream(d, 5) + stream(d, 2), 2, drop_last=True)
     L(stream(d, 3), 2, num_workers=3)
     L(stream(d, 3), None, num_workers=2, prefetch_factor=1)

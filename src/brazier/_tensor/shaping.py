@@ -304,9 +304,9 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return cat([unsqueeze(x, dim) for x in tensors], dim)
 
 
-def repeat(self: Tensor, *repeats: Any) -> Tensor:
+def repeat(self: Tensor, *times: Any, repeats: Sequence[int] | None = None) -> Tensor:
     """A copy with each dimension tiled as often as `repeats` says."""
-    counts = spread(repeats)
+    counts = spread(times, repeats)
     if len(counts) < len(self.shape):
         raise ShapeError(f"repeat: {tuple(self.shape)} needs a count for each dimension, but {counts} has fewer.")
     pairs = list(zip(counts, (*[1] * (len(counts) - len(self.shape)), *self.shape), strict=True))
