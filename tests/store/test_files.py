@@ -3,7 +3,10 @@
 import errno
 import io
 import os
+import signal
 import stat
+import subprocess
+import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
@@ -61,6 +64,23 @@ def test_a_write_that_runs_out_of_room_leaves_the_old_file(old):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert caught.value.errno == errno.EFBIG
     assert_untouched(old)
+
+
+@posix_only
+def test_a_process_that_is_killed_while_it_writes_leaves_the_old_file(old):
+    # The system ends the process at the write that passes the limit, so none of its clean-up runs.
+    program = """
+import resource, signal, sys, brazier
+big = brazier.ones(1 << 21, device="numpy")
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 22, 1 << 22))
+brazier.save(big, sys.argv[1])
+"""
+    assert subprocess.run([sys.executable, "-c", program, old]).returncode == -signal.SIGXFSZ
+    assert bz.load(old) == "old"
+    bz.save("new", old)
+    assert bz.load(old) == "new"
 
 
 @posix_only

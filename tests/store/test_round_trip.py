@@ -12,6 +12,7 @@ import safetensors.numpy
 import brazier as bz
 from brazier._core.dtypes import BY_NAME
 from brazier._store.errors import MAX_DEPTH
+from brazier.optim import lr_scheduler
 
 
 def saved(obj):
@@ -129,6 +130,35 @@ def test_training_resumes_exactly(tmp_path):
     optimizer.load_state_dict(moments)
     bz.set_rng_state(random_state)
     np.testing.assert_allclose(step(model, optimizer), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda optimizer: lr_scheduler.MultiStepLR(optimizer, [1, 4]),
+        lambda optimizer: lr_scheduler.LambdaLR(optimizer, lambda step: 0.5**step),
+        lambda optimizer: lr_scheduler.OneCycleLR(optimizer, 1.0, total_steps=10),
+        lambda optimizer: lr_scheduler.SequentialLR(
+            optimizer, [lr_scheduler.LinearLR(optimizer), lr_scheduler.CosineAnnealingLR(optimizer, 5)], [3]
+        ),
+    ],
+)
+def test_a_schedule_resumes_exactly(make):
+    def start():
+        optimizer = bz.optim.SGD([bz.nn.Parameter(bz.ones(1))], lr=0.1, momentum=0.9)
+        return optimizer, make(optimizer)
+
+    def rates(optimizer, scheduler):
+        for _ in range(3):
+            optimizer.step()
+            scheduler.step()
+            yield scheduler.get_last_lr()
+
+    first, second = start(), start()
+    list(rates(*first))
+    for each, state in zip(second, round_trip([each.state_dict() for each in first]), strict=True):
+        each.load_state_dict(state)
+    assert list(rates(*second)) == list(rates(*first))
 
 
 def test_map_location_as_a_device_or_a_dict(device):

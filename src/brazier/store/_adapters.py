@@ -74,6 +74,8 @@ class ToBurnAdapter(Adapter):
     def adapt(self, snapshot: TensorSnapshot) -> TensorSnapshot | None:
         if _attribute(snapshot) == "num_batches_tracked":
             return None
+        if not snapshot.shape:  # Burn has no tensors without dimensions.
+            snapshot = snapshot.map(lambda array: array.reshape(1), shape=(1,))
         return _translated(snapshot, _burn_names(snapshot.module))
 
 

@@ -69,12 +69,22 @@ def _layers(op: str, module: Module) -> dict[str, Module]:
         raise TypeError(f"{op}: expected a module, not {type(module).__name__}.")
     layers = dict(module.named_modules(remove_duplicate=False))
     for layer in layers.values():
-        if hasattr(layer, "get_extra_state"):
+        if _customises_state(layer):
             raise NotImplementedError(
-                f"{op}: {type(layer).__name__} has extra state, and a store holds only tensors. "
-                "Use `state_dict` with `brazier.save` and `brazier.load`."
+                f"{op}: {type(layer).__name__} has extra state or changes its `state_dict`, but a store sees only "
+                "parameters and buffers. Use `state_dict` with `brazier.save` and `brazier.load`."
             )
     return layers
+
+
+def _customises_state(layer: Module) -> bool:
+    return (
+        hasattr(layer, "get_extra_state")
+        or any(
+            getattr(type(layer), name) is not getattr(Module, name) for name in ("state_dict", "_save_to_state_dict")
+        )
+        or any(layer._hooks_at(moment) for moment in ("before save", "after save"))
+    )
 
 
 def _slots(layers: Mapping[str, Module]) -> Iterator[_Slot]:

@@ -28,6 +28,7 @@ class Store:
     def __init__(self, file: FileLike | bytes, *, key: str | None = None) -> None:
         self.file = io.BytesIO(file) if isinstance(file, bytes | bytearray | memoryview) else file
         self.key = key
+        self._is_bytes = self.file is not file
         self._contents: Contents | None = None
 
     def _opened(self) -> Contents:
@@ -60,6 +61,8 @@ class Store:
 
     def write(self, snapshots: Iterable[TensorSnapshot], metadata: Mapping[str, str] | None = None) -> None:
         """Replaces the file, atomically if it is a path. A file object is written from its position."""
+        if self._is_bytes:
+            raise TypeError("write: bytes cannot be written to. Give the store an `io.BytesIO`.")
         if self.key is not None:
             raise ValueError(f"write: a store with the key {self.key!r} is a part of a file, and cannot replace it.")
         metadata = dict(metadata or {})
