@@ -78,6 +78,11 @@ ELEMENTWISE = [
     *[f"xp.{name}(A(SPECIAL))" for name in OF_REALS + OF_NUMBERS],
     *[f"xp.{name}(A([z for z in PLANE if z]))" for name in [*OF_NUMBERS, "imag"]],
     *[
+        f"parts(xp.{name}(A([complex(x, y) for x in SPECIAL for y in SPECIAL])))"
+        for name in OF_NUMBERS
+        if name not in ("expm1", "reciprocal", "sign", "square")  # The standard has no such cases, or NumPy lacks them.
+    ],
+    *[
         f"xp.{name}(i(5) - 3)"
         for name in [
             "abs",
@@ -195,9 +200,13 @@ LINES = rows("""
     fft.rfftn(r(3, 4)), fft.irfftn(c(3, 4), s=(5, 4), axes=(1, 0))
     fft.fftshift(r(3, 4)), fft.ifftshift(r(3, 5), axes=1)
     fft.fftfreq(5, d=0.1), fft.rfftfreq(4, dtype=f32)
-    (info := xp.__array_namespace_info__()).default_dtypes()
-    [info.dtypes(kind=kind) for kind in (None, *KINDS, KINDS[:2])]
-    xp.__array_namespace_info__().capabilities()
+    [xp.__array_namespace_info__().dtypes(kind=kind) for kind in (None, *KINDS, KINDS[:2])]
+    xp.__array_namespace_info__().default_dtypes(), xp.__array_namespace_info__().capabilities()
+    xp.clip(i(3, of=xp.uint8), 0, 258), xp.clip(i(3, of=xp.int8), -1000), fft.fftshift(r(2, 3), axes=())
+    xp.tan(A([1 + 1000j])), xp.tanh(A([-1000 + 1j])), xp.sqrt(A([1.5e308 + 1.5e308j])), xp.atanh(A([1e200 + 1e200j]))
+    r(3, 4)[..., None, 1::2], r(3, 4)[i(2) % 3, i(2) % 4], r(3, 4)[A([True, False, True])], r(3)[A(True)], r(2, 3).mT
+    complex(c()), float(r()), int(r()), bool(c()), range(9)[i()], list(r(3)), r(2, 3).T, r(2, 3).ndim
+    +r(2), ~i(2), abs(c(2)), i(2) << i(2), 3 >> i(2), 2 ** i(2), 7 // r(2), 7 % i(2), True ^ (r(2) > 0), 1j * r(2)
 """)
 KINDS = ("bool", "signed integer", "unsigned integer", "integral", "real floating", "complex floating", "numeric")
 DTYPES = list(strict.__array_namespace_info__().dtypes())
@@ -209,6 +218,8 @@ def evaluate(xp, code):
     scope = {"xp": xp, "la": xp.linalg, "fft": xp.fft, "np": np, "inf": math.inf, "nan": math.nan, "f32": xp.float32}
     scope |= {"SPECIAL": SPECIAL, "PLANE": PLANE, "KINDS": KINDS, "DTYPES": [getattr(xp, name) for name in DTYPES]}
     scope["A"] = xp.asarray
+    # Compared whole, a complex number with one NaN would match any other.
+    scope["parts"] = lambda z: (xp.real(z), xp.imag(z)) if xp.isdtype(z.dtype, "complex floating") else z
     scope["r"] = lambda *shape, of=xp.float64: xp.asarray(rng.standard_normal(shape), dtype=of)
     scope["c"] = lambda *shape: xp.asarray(rng.standard_normal(shape) + 1j * rng.standard_normal(shape))
     scope["i"] = lambda *shape, of=xp.int64: xp.asarray(rng.integers(1, 6, shape), dtype=of)

@@ -21,6 +21,12 @@ test_bad_input = refuses("""
     t.array_api.matrix_transpose(r(3)) -> ValueError: is not a matrix
     t.array_api.isdtype(t.int8, "integer") -> ValueError: the kind must be
     t.array_api.finfo("float32") -> TypeError: expected a tensor, or a dtype
+    t.array_api.astype(r(2), None) -> TypeError: expected a dtype
+    t.array_api.eye(-1) -> ValueError: eye: (-1, -1) is not a shape
+    t.array_api.linspace(0, 1, -1, endpoint=False) -> ValueError: num must not be negative
+    t.array_api.flip([1, 2]) -> TypeError: flip: expected a tensor
+    t.array_api.matrix_transpose(r(2, 2).numpy()) -> TypeError: matrix_transpose: expected a tensor
+    t.array_api.linalg.solve(r(2, 2), 2.0) -> TypeError: linalg.solve: expected a tensor
     t.array_api.result_type(1, 2.0) -> TypeError: at least one tensor or dtype
 """)
 
@@ -46,13 +52,28 @@ def test_reshape_copies_only_when_asked():
     assert x.tolist() == [0, 1]
 
 
-@pytest.mark.parametrize("name", ["acos", "acosh", "asin", "asinh", "atan", "atanh", "log1p", "log2", "log10"])
+COMPLEX = "acos acosh asin asinh atan atanh cos cosh exp expm1 log1p log2 log10 sin sinh sqrt tan tanh"
+
+
+@pytest.mark.parametrize("name", COMPLEX.split())
 def test_gradients_of_complex_functions(name, torch):
-    points = np.array([0.3 + 0.2j, -2 + 1j, -0.5 - 3j])
+    points = np.array([0.3 + 0.2j, -2 + 1j, -0.5 - 3j, 0.5j, 0.5, 2 + 2j])
     ours, theirs = bz.tensor(points, device="numpy", requires_grad=True), torch.tensor(points, requires_grad=True)
-    getattr(xp, name)(ours).abs().sum().backward()
-    getattr(torch, name)(theirs).abs().sum().backward()
+    (getattr(xp, name)(ours) + 1j).abs().sum().backward()
+    (getattr(torch, name)(theirs) + 1j).abs().sum().backward()
     np.testing.assert_allclose(ours.grad.numpy(), theirs.grad.numpy(), rtol=1e-10)
+
+
+def test_expm1_at_infinity():
+    """The reference gives NaN for these, against the standard."""
+    z = bz.tensor([complex(np.inf, 0), complex(-np.inf, np.inf), complex(-np.inf, np.nan)], device="numpy")
+    assert xp.expm1(z).tolist() == [np.inf, -1, -1]
+
+
+def test_where_a_tensor_keeps_to_pytorch():
+    """The differences from the standard that the manual lists."""
+    x, wide = xp.ones(2, device="numpy"), xp.ones((), dtype=xp.float64, device="numpy")
+    assert (x.size(), (x + wide).dtype, xp.add(x, wide).dtype) == ((2,), xp.float32, xp.float64)
 
 
 def test_isin_inverts():

@@ -16,19 +16,19 @@ from brazier._tensor.arranging import movedim as moveaxis, tile
 from brazier._tensor.complex import conj, imag, real
 from brazier._tensor.creation import asarray, empty_like, full_like, ones_like, zeros_like
 from brazier._tensor.exchange import from_dlpack
-from brazier._tensor.mathematical import cosh, positive, signbit, sinh, tan
+from brazier._tensor.mathematical import positive, signbit
 from brazier._tensor.pointwise import (
-    abs, bitwise_not as bitwise_invert, ceil, cos, exp, expm1, floor, isfinite, isinf, isnan, log, logical_not,
-    neg as negative, reciprocal, sin, sqrt, square, tanh, trunc,
+    abs, bitwise_not as bitwise_invert, ceil, floor, isfinite, isinf, isnan, log, logical_not, neg as negative,
+    reciprocal, square, trunc,
 )
 from brazier.array_api import fft, linalg
 from brazier.array_api._creation import arange, empty, eye, full, linspace, meshgrid, ones, tril, triu, zeros
 from brazier.array_api._dtypes import astype, can_cast, finfo, iinfo, isdtype, result_type
 from brazier.array_api._elementwise import (
     acos, acosh, add, asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_left_shift, bitwise_or,
-    bitwise_right_shift, bitwise_xor, clip, copysign, divide, equal, floor_divide, greater, greater_equal, hypot,
-    less, less_equal, log1p, log2, log10, logaddexp, logical_and, logical_or, logical_xor, maximum, minimum, multiply,
-    nextafter, not_equal, pow, remainder, round, sign, subtract,
+    bitwise_right_shift, bitwise_xor, clip, copysign, cos, cosh, divide, equal, exp, expm1, floor_divide, greater,
+    greater_equal, hypot, less, less_equal, log1p, log2, log10, logaddexp, logical_and, logical_or, logical_xor,
+    maximum, minimum, multiply, nextafter, not_equal, pow, remainder, round, sign, sin, sinh, sqrt, subtract, tan, tanh,
 )
 from brazier.array_api._inspection import __array_namespace_info__
 from brazier.array_api._manipulation import (

@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 from brazier._backends.registry import DeviceLike
 from brazier._core import dtypes
 from brazier._core.dtypes import DType
+from brazier._core.errors import ShapeError
 from brazier._tensor import arranging, creation, pointwise
+from brazier._tensor.base import require_tensor
 from brazier._tensor.complex import complex as from_parts
 from brazier._tensor.shaping import spread
 from brazier._tensor.tensor import Tensor
@@ -41,6 +43,9 @@ def linspace(
     device: DeviceLike = None,
     endpoint: bool = True,
 ) -> Tensor:
+    if num < 0:
+        raise ShapeError(f"linspace: num must not be negative, but is {num}.")
+
     def spaced(first: Any, last: Any, dtype: DType | None) -> Tensor:
         return creation.linspace(first, last, num if endpoint else num + 1, dtype=dtype, device=device)[:num]
 
@@ -53,7 +58,10 @@ def linspace(
 def eye(
     n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: DType | None = None, device: DeviceLike = None
 ) -> Tensor:
-    rows, columns = (creation.arange(size, device=device) for size in (n_rows, n_rows if n_cols is None else n_cols))
+    shape = n_rows, n_rows if n_cols is None else n_cols
+    if min(shape) < 0:
+        raise ShapeError(f"eye: {shape} is not a shape. Sizes cannot be negative.")
+    rows, columns = (creation.arange(size, device=device) for size in shape)
     return (rows.unsqueeze(1) + k == columns).to(dtype or dtypes.default)
 
 
@@ -74,6 +82,8 @@ def empty(shape: Sizes, *, dtype: DType | None = None, device: DeviceLike = None
 
 
 def meshgrid(*arrays: Tensor, indexing: str = "xy") -> tuple[Tensor, ...]:
+    for x in arrays:
+        require_tensor("meshgrid", x)
     return arranging.meshgrid(*arrays, indexing=indexing) if arrays else ()
 
 

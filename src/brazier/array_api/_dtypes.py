@@ -48,6 +48,8 @@ def _dtype_of(op: str, x: object) -> DType:
 
 def astype(x: Tensor, dtype: DType, /, *, copy: bool = True, device: DeviceLike = None) -> Tensor:
     require_tensor("astype", x)
+    if not isinstance(dtype, DType):
+        raise TypeError(f"astype: expected a dtype such as `brazier.float32`, not {dtype!r}.")
     return x.to(device=device, dtype=dtype, copy=copy)
 
 
@@ -101,10 +103,17 @@ def result_type(*arrays_and_dtypes: Tensor | DType | Scalar) -> DType:
     return functools.reduce(_with_scalar, scalars, functools.reduce(dtypes.promote_types, typed))
 
 
+def promoted_tensors(op: str, x1: Tensor, x2: Tensor) -> tuple[Tensor, Tensor]:
+    """Both in their common dtype."""
+    require_tensor(op, x1)
+    require_tensor(op, x2)
+    dtype = dtypes.promote_types(x1.dtype, x2.dtype)
+    return x1.to(dtype), x2.to(dtype)
+
+
 def promoted(op: str, x1: Tensor | Scalar, x2: Tensor | Scalar) -> tuple[Any, Any]:
-    """Two tensors in their common dtype. A number beside a tensor is left to PyTorch's rule, which is the same."""
+    """`promoted_tensors`, where one may be a number. That is left to PyTorch's rule, which is the same."""
     if isinstance(x1, Tensor) and isinstance(x2, Tensor):
-        dtype = dtypes.promote_types(x1.dtype, x2.dtype)
-        return x1.to(dtype), x2.to(dtype)
+        return promoted_tensors(op, x1, x2)
     require_tensor(op, x1 if isinstance(x1, Tensor) else x2)
     return x1, x2

@@ -43,10 +43,19 @@ asin = _by_kind(mathematical.asin, _complex.asin)
 asinh = _by_kind(mathematical.asinh, _complex.asinh)
 atan = _by_kind(mathematical.atan, _complex.atan)
 atanh = _by_kind(mathematical.atanh, _complex.atanh)
+cos = _by_kind(pointwise.cos, _complex.cos)
+cosh = _by_kind(mathematical.cosh, _complex.cosh)
+exp = _by_kind(pointwise.exp, _complex.exp)
+expm1 = _by_kind(pointwise.expm1, _complex.expm1)
 log1p = _by_kind(pointwise.log1p, _complex.log1p)
 log2 = _by_kind(mathematical.log2, _complex.log2)
 log10 = _by_kind(mathematical.log10, _complex.log10)
 round = _by_kind(pointwise.round, _complex.round)
+sin = _by_kind(pointwise.sin, _complex.sin)
+sinh = _by_kind(mathematical.sinh, _complex.sinh)
+sqrt = _by_kind(pointwise.sqrt, _complex.sqrt)
+tan = _by_kind(mathematical.tan, _complex.tan)
+tanh = _by_kind(pointwise.tanh, _complex.tanh)
 
 add = _promoting(pointwise.add)
 atan2 = _promoting(mathematical.atan2)
@@ -81,6 +90,9 @@ subtract = _promoting(pointwise.sub, "subtract")
 def clip(x: Tensor, /, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
     """The result keeps the dtype of `x`."""
     require_tensor("clip", x)
+    if x.dtype.is_integer:  # A bound that the dtype cannot hold would wrap around.
+        min = None if isinstance(min, int) and min <= x.dtype.lowest else min
+        max = None if isinstance(max, int) and max >= x.dtype.highest else max
     return x.clone() if min is None and max is None else pointwise.clamp(x, min, max).to(x.dtype)
 
 

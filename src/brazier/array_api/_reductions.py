@@ -80,6 +80,7 @@ def any(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Te
 
 
 def count_nonzero(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    require_tensor("count_nonzero", x)
     return reduced(reductions.sum, x != 0, axis, keepdims)
 
 

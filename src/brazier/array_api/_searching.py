@@ -32,12 +32,15 @@ class UniqueInverse(NamedTuple):
 
 
 def take(x: Tensor, indices: Tensor, /, *, axis: int | None = None) -> Tensor:
+    axis = only_axis("take", x, axis)
     require_tensor("take", indices)
     require_index("take", indices)
-    return x[(*[slice(None)] * only_axis("take", x, axis), indices.long())]  # Indexing takes uint8 for a mask.
+    return x[(*[slice(None)] * axis, indices.long())]  # Indexing takes uint8 for a mask.
 
 
 def take_along_axis(x: Tensor, indices: Tensor, /, *, axis: int = -1) -> Tensor:
+    require_tensor("take_along_axis", x)
+    require_tensor("take_along_axis", indices)
     return scattering.take_along_dim(x, indices, axis)
 
 
@@ -63,10 +66,12 @@ def isin(x1: Tensor | Scalar, x2: Tensor | Scalar, /, *, invert: bool = False) -
 
 
 def argsort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
+    require_tensor("argsort", x)
     return sorting.argsort(x, axis, descending, stable)
 
 
 def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
+    require_tensor("sort", x)
     return sorting.sort(x, axis, descending, stable).values
 
 

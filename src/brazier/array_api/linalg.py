@@ -7,7 +7,7 @@ from brazier._core.dtypes import DType
 from brazier._tensor import products
 from brazier._tensor.tensor import Tensor
 from brazier.array_api import _reductions
-from brazier.array_api._dtypes import promoted
+from brazier.array_api._dtypes import promoted_tensors
 from brazier.array_api._manipulation import Axes
 from brazier.array_api._products import matmul, matrix_transpose, tensordot, vecdot
 from brazier.linalg import (
@@ -58,7 +58,7 @@ __all__ = [
 
 
 def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
-    a, b = promoted("linalg.cross", x1, x2)
+    a, b = promoted_tensors("linalg.cross", x1, x2)
     return linalg.cross(a[(None,) * (b.ndim - a.ndim)], b[(None,) * (a.ndim - b.ndim)], dim=axis)
 
 
@@ -67,12 +67,12 @@ def matrix_norm(x: Tensor, /, *, keepdims: bool = False, ord: float | str = "fro
 
 
 def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
-    return products.outer(*promoted("linalg.outer", x1, x2))
+    return products.outer(*promoted_tensors("linalg.outer", x1, x2))
 
 
 def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
     """`x2` is a vector only if it has one dimension. PyTorch also takes a batch of vectors, by its shape."""
-    a, b = promoted("linalg.solve", x1, x2)
+    a, b = promoted_tensors("linalg.solve", x1, x2)
     return linalg.solve(a, b.unsqueeze(0) if b.ndim > 1 and b.shape == a.shape[:-1] else b)
 
 
