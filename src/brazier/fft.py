@@ -19,6 +19,7 @@ from brazier._core.shapes import wrap_dim, wrap_dims
 from brazier._signal.transform import FORWARD, INVERSE, from_real, in_full_precision, resized, to_real, transform
 from brazier._tensor import creation
 from brazier._tensor.base import require_tensor
+from brazier._tensor.keywords import common_keywords
 from brazier._tensor.reductions import Dims
 from brazier._tensor.tensor import Tensor
 
@@ -109,80 +110,98 @@ def _along(kind: _Kind, input: Tensor, n: int | None, dim: int, norm: str | None
     return _run(kind, "", input, None if n is None else [n], dim, norm)
 
 
+@common_keywords
 def fft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The spectrum of a signal."""
     return _along(_FFT, input, n, dim, norm)
 
 
+@common_keywords
 def fft2(input: Tensor, s: _Sizes = None, dim: Dims = (-2, -1), norm: str | None = None) -> Tensor:
     return _run(_FFT, "2", input, s, dim, norm)
 
 
+@common_keywords
 def fftn(input: Tensor, s: _Sizes = None, dim: Dims = None, norm: str | None = None) -> Tensor:
     return _run(_FFT, "n", input, s, dim, norm)
 
 
+@common_keywords
 def ifft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The signal that has a spectrum."""
     return _along(_IFFT, input, n, dim, norm)
 
 
+@common_keywords
 def ifft2(input: Tensor, s: _Sizes = None, dim: Dims = (-2, -1), norm: str | None = None) -> Tensor:
     return _run(_IFFT, "2", input, s, dim, norm)
 
 
+@common_keywords
 def ifftn(input: Tensor, s: _Sizes = None, dim: Dims = None, norm: str | None = None) -> Tensor:
     return _run(_IFFT, "n", input, s, dim, norm)
 
 
+@common_keywords
 def rfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The `n // 2 + 1` frequencies of a real signal that are not negative."""
     return _along(_RFFT, input, n, dim, norm)
 
 
+@common_keywords
 def rfft2(input: Tensor, s: _Sizes = None, dim: Dims = (-2, -1), norm: str | None = None) -> Tensor:
     return _run(_RFFT, "2", input, s, dim, norm)
 
 
+@common_keywords
 def rfftn(input: Tensor, s: _Sizes = None, dim: Dims = None, norm: str | None = None) -> Tensor:
     return _run(_RFFT, "n", input, s, dim, norm)
 
 
+@common_keywords
 def irfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The inverse of `rfft`. A signal of odd length needs `n`."""
     return _along(_IRFFT, input, n, dim, norm)
 
 
+@common_keywords
 def irfft2(input: Tensor, s: _Sizes = None, dim: Dims = (-2, -1), norm: str | None = None) -> Tensor:
     return _run(_IRFFT, "2", input, s, dim, norm)
 
 
+@common_keywords
 def irfftn(input: Tensor, s: _Sizes = None, dim: Dims = None, norm: str | None = None) -> Tensor:
     return _run(_IRFFT, "n", input, s, dim, norm)
 
 
+@common_keywords
 def hfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The real spectrum of a Hermitian signal, from its first half."""
     return _along(_HFFT, input, n, dim, norm)
 
 
+@common_keywords
 def hfft2(input: Tensor, s: _Sizes = None, dim: Dims = (-2, -1), norm: str | None = None) -> Tensor:
     return _run(_HFFT, "2", input, s, dim, norm)
 
 
+@common_keywords
 def hfftn(input: Tensor, s: _Sizes = None, dim: Dims = None, norm: str | None = None) -> Tensor:
     return _run(_HFFT, "n", input, s, dim, norm)
 
 
+@common_keywords
 def ihfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The inverse of `hfft`."""
     return _along(_IHFFT, input, n, dim, norm)
 
 
+@common_keywords
 def ihfft2(input: Tensor, s: _Sizes = None, dim: Dims = (-2, -1), norm: str | None = None) -> Tensor:
     return _run(_IHFFT, "2", input, s, dim, norm)
 
 
+@common_keywords
 def ihfftn(input: Tensor, s: _Sizes = None, dim: Dims = None, norm: str | None = None) -> Tensor:
     return _run(_IHFFT, "n", input, s, dim, norm)
 
@@ -191,6 +210,7 @@ def _frequencies(steps: Tensor, span: float, dtype: DType | None, requires_grad:
     return creation.finished(steps.double() / span, dtype or creation.get_default_dtype(), requires_grad)
 
 
+@common_keywords
 def fftfreq(
     n: int, d: float = 1.0, *, dtype: DType | None = None, device: DeviceLike = None, requires_grad: bool = False
 ) -> Tensor:
@@ -199,6 +219,7 @@ def fftfreq(
     return _frequencies(steps.where(2 * steps < n, steps - n), n * d, dtype, requires_grad)
 
 
+@common_keywords
 def rfftfreq(
     n: int, d: float = 1.0, *, dtype: DType | None = None, device: DeviceLike = None, requires_grad: bool = False
 ) -> Tensor:
@@ -208,7 +229,7 @@ def rfftfreq(
 
 def _shifted(op: str, x: Tensor, dim: Dims, direction: int) -> Tensor:
     require_tensor(op, x)
-    dims = wrap_dims(op, dim, x.ndim)
+    dims = () if isinstance(dim, Sequence) and not dim else wrap_dims(op, dim, x.ndim)
     return x.roll([direction * (x.shape[each] // 2) for each in dims], dims) if dims else x.clone()
 
 

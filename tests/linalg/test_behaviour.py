@@ -18,6 +18,9 @@ test_bad_input = refuses("""
     la.qr(r(3)) -> t.ShapeError: (3,) is not a matrix
     la.inv(T([[1]])) -> t.DTypeError: Use `.float()`
     la.inv([[1.]]) -> TypeError: expected a tensor
+    la.multi_dot([r(2, 2).numpy()] * 2) -> TypeError: linalg.multi_dot: expected a tensor
+    la.diagonal(r(2, 2).numpy()) -> TypeError: linalg.diagonal: expected a tensor
+    la.lu_solve(r(2, 2), [1, 2], r(2, 1)) -> TypeError: linalg.lu_solve: expected a tensor
     la.solve(r(3, 3), r(2, 2)) -> t.ShapeError: Give B 3 rows
     la.solve(r(3, 3), r(3).double()) -> t.DTypeError: the dtypes must match
     la.solve(r(3, 3), r(3).cpu()) -> t.DeviceError: linalg.solve: the operands are
@@ -64,6 +67,21 @@ def test_a_third_derivative():
         return linalg.det(x * bz.eye(4, device="numpy"))
 
     assert bz.grad(bz.grad(bz.grad(determinant)))(bz.tensor(2.0, device="numpy")).item() == pytest.approx(48)
+
+
+@pytest.mark.parametrize("function", [linalg.inv, linalg.pinv, linalg.svd, linalg.lu_factor, bz.lu, bz.fft.rfft2])
+def test_out_receives_the_results(function):
+    def listed(results):
+        return results if isinstance(results, tuple) else (results,)
+
+    a = bz.randn(3, 3, device="numpy")
+    expected = function(a)
+    targets = [x.new_empty(0) for x in listed(expected)]
+    returned = function(a, out=targets if isinstance(expected, tuple) else targets[0])
+    assert type(returned) is type(expected)
+    for target, result, wanted in zip(targets, listed(returned), listed(expected), strict=True):
+        assert result is target
+        assert target.tolist() == wanted.tolist()
 
 
 def test_results_stay_on_the_device(device):

@@ -51,9 +51,13 @@ def assert_accurate(length, dtype, device, rng):
     assert error < 6 * np.finfo(dtype).eps, length
 
 
+SHORT, LONG = [*range(1, 70), 251, 257, 400, 1024, 3**7, 2 * 1009], [257 * 263, 1 << 16, 65537]
+
+
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-def test_every_kind_of_length_is_accurate(dtype, rng):
-    for length in [*range(1, 70), 251, 257, 400, 1024, 3**7, 2 * 1009, 257 * 263, 1 << 16, 65537]:
+@pytest.mark.parametrize("lengths", [SHORT, pytest.param(LONG, marks=pytest.mark.thorough)], ids=["short", "long"])
+def test_every_kind_of_length_is_accurate(lengths, dtype, rng):
+    for length in lengths:
         assert_accurate(length, dtype, "numpy", rng)
 
 

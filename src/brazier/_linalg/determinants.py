@@ -15,6 +15,7 @@ from brazier._linalg.solving import Invert
 from brazier._linalg.spectral import svd
 from brazier._ops.op import Array
 from brazier._tensor.custom_gradients import Function
+from brazier._tensor.keywords import common_keywords
 from brazier._tensor.tensor import Tensor
 
 
@@ -73,11 +74,13 @@ class LogDeterminant(Function):
         return scale_matrices(scale, _inverse_adjoint(a))
 
 
+@common_keywords
 def det(A: Tensor) -> Tensor:
     require_matrices("linalg.det", A, square=True)
     return Determinant.apply(A)
 
 
+@common_keywords
 def slogdet(A: Tensor) -> SignAndLogarithm:
     """The determinant as `sign * exp(logabsdet)`, which does not overflow."""
     require_matrices("linalg.slogdet", A, square=True)

@@ -12,6 +12,7 @@ from brazier._linalg.spectral import eigh, eigvalsh, svd, svdvals
 from brazier._tensor import creation
 from brazier._tensor.autocasting import exempt
 from brazier._tensor.custom_gradients import Function
+from brazier._tensor.keywords import common_keywords
 from brazier._tensor.tensor import Tensor
 
 Tolerance: TypeAlias = float | Tensor | None
@@ -41,6 +42,7 @@ def _significant(a: Tensor, values: Tensor, atol: Tolerance, rtol: Tolerance) ->
     return sizes > absolute.maximum(relative * sizes.amax(-1, keepdim=True))
 
 
+@common_keywords
 def matrix_rank(
     A: Tensor, tol: Tolerance = None, hermitian: bool = False, *, atol: Tolerance = None, rtol: Tolerance = None
 ) -> Tensor:
@@ -79,6 +81,7 @@ class Pseudoinverse(Function):
         return outside - flipped @ (grad @ flipped), None, None, None
 
 
+@common_keywords
 @exempt()
 def pinv(
     A: Tensor, rcond: Tolerance = None, hermitian: bool = False, *, atol: Tolerance = None, rtol: Tolerance = None

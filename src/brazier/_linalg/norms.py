@@ -120,6 +120,7 @@ def norm(
     return vector_norm(A, ord, dims, keepdim, dtype=dtype)
 
 
+@common_keywords
 def cond(A: Tensor, p: float | str | None = None) -> Tensor:
     """`matrix_norm(A, p) * matrix_norm(inv(A), p)`. For the default order 2, and -2, `A` need not be square."""
     order = 2 if p is None else p

@@ -23,7 +23,9 @@ from brazier._linalg.triangular import WithoutGradient
 from brazier._ops.promotion import require_same_dtype
 from brazier._ops.views import pad
 from brazier._tensor.autocasting import exempt
+from brazier._tensor.base import require_tensor
 from brazier._tensor.custom_gradients import Function
+from brazier._tensor.keywords import common_keywords
 from brazier._tensor.tensor import Tensor
 
 
@@ -59,6 +61,7 @@ class FactorQR(Function):
         return q @ by_r + pad(leading, {r.ndim - 1: (0, columns - k)}), None
 
 
+@common_keywords
 def qr(A: Tensor, mode: str = "reduced") -> QRFactors:
     """`A = Q @ R`. `Q` has `min(m, n)` columns if the mode is "reduced", `m` if "complete", and is empty if "r"."""
     require_matrices("linalg.qr", A)
@@ -70,6 +73,7 @@ def qr(A: Tensor, mode: str = "reduced") -> QRFactors:
     return QRFactors(A.new_empty(0), r)
 
 
+@common_keywords
 def geqrf(input: Tensor) -> Reflections:
     """QR in LAPACK's form: `R` with the reflections' vectors below its diagonal, and their scales."""
     require_matrices("geqrf", input)
@@ -80,6 +84,7 @@ def geqrf(input: Tensor) -> Reflections:
 def _reflections(op: str, packed: Tensor, tau: Tensor) -> tuple[Tensor, Tensor]:
     """The `V` and the triangle `T` for which the product of all the reflections is `I - V @ T @ V.mH`."""
     require_matrices(op, packed)
+    require_tensor(op, tau)
     require_same_dtype(op, input=packed, tau=tau)
     if not tau.ndim or tau.shape[:-1] != packed.shape[:-2] or tau.shape[-1] > min(packed.shape[-2:]):
         raise ShapeError(
@@ -91,6 +96,7 @@ def _reflections(op: str, packed: Tensor, tau: Tensor) -> tuple[Tensor, Tensor]:
     return vectors, solve_triangular(overlaps, diagonal_matrices(tau), upper=True, unitriangular=True)
 
 
+@common_keywords
 @exempt()
 def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     """The first columns of the product of the reflections that `geqrf` gave: the `Q` of `qr`."""
@@ -101,6 +107,7 @@ def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     return identity(input, rows, columns) - vectors @ (triangle @ adjoint(vectors[..., :columns, :]))
 
 
+@common_keywords
 @exempt()
 def ormqr(input: Tensor, tau: Tensor, other: Tensor, left: bool = True, transpose: bool = False) -> Tensor:
     """`Q @ other`, or `other @ Q` if not `left`, for the square `Q` of `geqrf`, or its adjoint if `transpose`."""

@@ -45,6 +45,8 @@ def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
 @common_keywords
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """The dot products of the vectors along `dim`, with `x` conjugated."""
+    require_tensor("linalg.vecdot", x)
+    require_tensor("linalg.vecdot", y)
     dtype = require_same_dtype("linalg.vecdot", x=x, y=y)
     products = x.conj().to(dtype.widened) * y.to(dtype.widened)
     return products.sum(wrap_dim("linalg.vecdot", dim, products.ndim)).to(dtype)
@@ -52,6 +54,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
 
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """`brazier.diagonal`, by default of the last two dimensions."""
+    require_tensor("linalg.diagonal", A)
     return A.diagonal(offset, dim1, dim2)
 
 
@@ -69,8 +72,11 @@ def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     return powers
 
 
+@common_keywords
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """The product of matrices, bracketed for the fewest multiplications. The first and the last may be vectors."""
+    for x in tensors:
+        require_tensor("linalg.multi_dot", x)
     shapes = [tuple(x.shape) for x in tensors]
     if len(shapes) < 2 or {len(shapes[0]), len(shapes[-1])} - {1, 2} or any(len(each) != 2 for each in shapes[1:-1]):
         raise ShapeError(f"linalg.multi_dot: needs two or more matrices, with vectors only at the ends, not {shapes}.")
@@ -96,6 +102,7 @@ def _bracketed(
     return _bracketed(tensors, best, start, cut) @ _bracketed(tensors, best, cut, stop)
 
 
+@common_keywords
 def matrix_power(input: Tensor, n: int) -> Tensor:
     """`input` multiplied by itself `n` times. For a negative `n`, its inverse is."""
     n = operator.index(n)

@@ -15,6 +15,7 @@ from brazier._linalg import routines
 from brazier._linalg.host import on_host, raise_on_failure
 from brazier._linalg.matrices import adjoint, holds_vectors, identity, require_inexact, require_matrices, system_batch
 from brazier._tensor.custom_gradients import Function
+from brazier._tensor.keywords import common_keywords
 from brazier._tensor.tensor import Tensor
 
 SINGULAR = "is singular: pivot {} is zero. Use `linalg.lstsq` or `linalg.pinv`, or add to its diagonal."
@@ -105,16 +106,19 @@ def _solve(op: str, a: Tensor, b: Tensor, left: bool, check_errors: bool) -> Sol
     return SolutionAndInfo(x.squeeze(-1) if vectors else x if left else x.mT, info)
 
 
+@common_keywords
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The `X` of `A @ X = B`, or of `X @ A = B` if not `left`. `B` may also hold vectors."""
     return _solve("linalg.solve", A, B, left, True).result
 
 
+@common_keywords
 def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> SolutionAndInfo:
     """`solve`, where a singular matrix gives NaN and an `info` above zero instead of an error."""
     return _solve("linalg.solve_ex", A, B, left, check_errors)
 
 
+@common_keywords
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> InverseAndInfo:
     """`inv`, where a singular matrix gives NaN and an `info` above zero instead of an error."""
     require_matrices("linalg.inv", A, square=True)
@@ -124,10 +128,12 @@ def inv_ex(A: Tensor, *, check_errors: bool = False) -> InverseAndInfo:
     return InverseAndInfo(inverse, info)
 
 
+@common_keywords
 def inv(A: Tensor) -> Tensor:
     return inv_ex(A, check_errors=True).inverse
 
 
+@common_keywords
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """`solve` that reads one triangle of `A`, and takes its diagonal for ones if `unitriangular`."""
     system_batch("linalg.solve_triangular", A, B, left=left)
@@ -136,12 +142,14 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
     return SolveTriangular.apply(A.mT, B.mT, not upper, unitriangular).mT
 
 
+@common_keywords
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The `X` of `A @ X = input`, where `input2` is the Cholesky factor of `A`."""
     system_batch("cholesky_solve", input2, input)
     return SolveCholesky.apply(adjoint(input2) if upper else input2, input)
 
 
+@common_keywords
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """The inverse of the matrix whose Cholesky factor is `input`."""
     require_matrices("cholesky_inverse", input, square=True)
@@ -158,6 +166,7 @@ def _as_square(op: str, a: Tensor, leading: int) -> Tensor:
     return a.reshape(rows, columns)
 
 
+@common_keywords
 def tensorinv(A: Tensor, ind: int = 2) -> Tensor:
     """The inverse of `A`, seen as a matrix whose rows are its first `ind` dimensions."""
     require_inexact("linalg.tensorinv", A)
@@ -166,9 +175,11 @@ def tensorinv(A: Tensor, ind: int = 2) -> Tensor:
     return inv(_as_square("linalg.tensorinv", A, ind)).reshape(A.shape[ind:] + A.shape[:ind])
 
 
+@common_keywords
 def tensorsolve(A: Tensor, B: Tensor, dims: Sequence[int] | None = None) -> Tensor:
     """The `X` of `tensordot(A, X, X.ndim) = B`. First, the dimensions `dims` of `A` move to the end."""
     require_inexact("linalg.tensorsolve", A)
+    require_inexact("linalg.tensorsolve", B)
     moved = [wrap_dim("linalg.tensorsolve", dim, A.ndim) for dim in dims or ()]
     a = A.permute([dim for dim in range(A.ndim) if dim not in moved] + moved)
     return solve(_as_square("linalg.tensorsolve", a, B.ndim), B.flatten()).reshape(a.shape[B.ndim :])

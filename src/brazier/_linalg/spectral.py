@@ -18,6 +18,7 @@ from brazier._linalg.host import on_host
 from brazier._linalg.matrices import adjoint, diagonal_matrices, on_diagonal, require_matrices
 from brazier._linalg.solving import Solve
 from brazier._tensor.custom_gradients import Function
+from brazier._tensor.keywords import common_keywords
 from brazier._tensor.tensor import Tensor
 
 
@@ -122,11 +123,13 @@ def _triangle(op: str, a: Tensor, name: str) -> Any:
     return name.upper()
 
 
+@common_keywords
 def eigh(A: Tensor, UPLO: str = "L") -> Eigensystem:
     """The ascending eigenvalues, and the eigenvectors as columns, of the Hermitian matrix with that triangle of `A`."""
     return Eigensystem(*HermitianEigen.apply(A, _triangle("linalg.eigh", A, UPLO)))
 
 
+@common_keywords
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     triangle = _triangle("linalg.eigvalsh", A, UPLO)
     if _needs_vectors(A):
@@ -134,12 +137,14 @@ def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     return on_host("linalg.eigvalsh", lambda array: np.linalg.eigvalsh(array, triangle), A)
 
 
+@common_keywords
 def eig(A: Tensor) -> Eigensystem:
     """The eigenvalues, in no set order, and the eigenvectors as columns of length 1. Both are always complex."""
     require_matrices("linalg.eig", A, square=True)
     return Eigensystem(*Eigen.apply(A))
 
 
+@common_keywords
 def eigvals(A: Tensor) -> Tensor:
     require_matrices("linalg.eigvals", A, square=True)
     if _needs_vectors(A):
@@ -153,12 +158,14 @@ def _check_svd(op: str, a: Tensor, driver: str | None) -> None:
         raise NotImplementedError(f"{op}: has no driver {driver!r}, as it always uses LAPACK's gesdd. Leave it out.")
 
 
+@common_keywords
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> SVDFactors:
     """`A = U @ diag(S) @ Vh`, with `S` descending. `U` and `Vh` are square only with `full_matrices`."""
     _check_svd("linalg.svd", A, driver)
     return SVDFactors(*SingularValues.apply(A, full_matrices))
 
 
+@common_keywords
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     _check_svd("linalg.svdvals", A, driver)
     return svd(A, False).S if _needs_vectors(A) else on_host("linalg.svdvals", np.linalg.svdvals, A)

@@ -61,10 +61,12 @@ def det(input: Tensor) -> Tensor:
     return determinants.det(input)
 
 
+@common_keywords
 def slogdet(input: Tensor) -> SignAndLogarithm:
     return determinants.slogdet(input)
 
 
+@common_keywords
 def inverse(input: Tensor) -> Tensor:
     return solving.inv(input)
 
@@ -73,27 +75,33 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     return least_squares.pinv(input, rcond)
 
 
+@common_keywords
 def cholesky(input: Tensor, upper: bool = False) -> Tensor:
     return triangular.cholesky(input, upper=upper)
 
 
+@common_keywords
 def lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]:
     """`linalg.lu_factor_ex`, with its `info` only if `get_infos`."""
     return triangular.lu_factor_ex(A, pivot=pivot)[: 3 if get_infos else 2]
 
 
+@common_keywords
 def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
     return triangular.lu_solve(LU_data, LU_pivots, input)
 
 
+@common_keywords
 def qr(input: Tensor, some: bool = True) -> QRFactors:
     return orthogonal.qr(input, "reduced" if some else "complete")
 
 
+@common_keywords
 def orgqr(input: Tensor, input2: Tensor) -> Tensor:
     return orthogonal.householder_product(input, input2)
 
 
+@common_keywords
 def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> SVDFactorsWithV:
     """`input = U @ diag(S) @ V.mH`. Without `compute_uv`, `U` and `V` are square matrices of zeros."""
     if compute_uv:
@@ -104,6 +112,7 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> SVDFactors
     return SVDFactorsWithV(u, s, v)
 
 
+@common_keywords
 def triangular_solve(
     input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> SolutionAndMatrix:

@@ -16,7 +16,9 @@ from brazier._linalg.solving import SINGULAR, solve_triangular
 from brazier._ops.op import Array
 from brazier._ops.promotion import require_index
 from brazier._tensor import creation, shaping
+from brazier._tensor.base import require_tensor
 from brazier._tensor.custom_gradients import Function
+from brazier._tensor.keywords import common_keywords
 from brazier._tensor.tensor import Tensor
 
 _NOT_POSITIVE = "is not positive-definite: its leading minor of order {} is not. Try adding to its diagonal."
@@ -70,6 +72,7 @@ class Cholesky(Function):
         return solve_triangular(lower, inner, upper=False, left=False)
 
 
+@common_keywords
 def cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False) -> FactorAndInfo:
     """`cholesky`, where `info` is the order of the first minor that is not positive-definite, or 0."""
     require_matrices("linalg.cholesky", A, square=True)
@@ -79,12 +82,14 @@ def cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False) -
     return FactorAndInfo(adjoint(lower) if upper else lower, info)
 
 
+@common_keywords
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangle `L` of `A = L @ L.mH`, or its adjoint if `upper`. Only that triangle of `A` is read."""
     return cholesky_ex(A, upper=upper, check_errors=True).L
 
 
 def _require_pivots(op: str, pivots: Tensor, factors: Tensor) -> None:
+    require_tensor(op, pivots)
     require_index(op, pivots)
     expected = (*factors.shape[:-2], min(factors.shape[-2:]))
     if pivots.shape != expected:
@@ -139,6 +144,7 @@ class FactorLU(Function):
         return _take_rows(permuted, _row_order("linalg.lu_factor", pivots, rows, inverse=True)), None
 
 
+@common_keywords
 def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -> PackedLUAndInfo:
     """`lu_factor`, where `info` is the position of the first zero on the diagonal of `U`, or 0."""
     require_matrices("linalg.lu_factor", A)
@@ -148,11 +154,13 @@ def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -
     return result
 
 
+@common_keywords
 def lu_factor(A: Tensor, *, pivot: bool = True) -> PackedLU:
     """`L` and `U` in one matrix, and for each row the one that it was swapped with, counted from 1."""
     return PackedLU(*lu_factor_ex(A, pivot=pivot, check_errors=True)[:2])
 
 
+@common_keywords
 def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> LUFactors:
     """The matrices that `linalg.lu_factor` packed. Those that are not asked for are empty."""
     require_matrices("lu_unpack", LU_data)
@@ -167,11 +175,13 @@ def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpa
     return LUFactors(permutation, lower, upper)
 
 
+@common_keywords
 def lu(A: Tensor, *, pivot: bool = True) -> LUFactors:
     """`A = P @ L @ U`. Without `pivot`, `P` is empty."""
     return lu_unpack(*lu_factor_ex(A, pivot=pivot)[:2], unpack_pivots=pivot)
 
 
+@common_keywords
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
     """`solve` with the result of `lu_factor`. With `adjoint`, the system's matrix is `A.mH`."""
     op = "linalg.lu_solve"
@@ -199,6 +209,7 @@ class WithoutGradient(Function):
         raise NotImplementedError(f"{ctx.op}: has no gradient. Use `linalg.solve`, `linalg.lu` or `linalg.qr`.")
 
 
+@common_keywords
 def ldl_factor_ex(A: Tensor, *, hermitian: bool = False, check_errors: bool = False) -> PackedLDLAndInfo:
     """`ldl_factor`, where `info` is the position of the first zero on the diagonal of `D`, or 0."""
     op = "linalg.ldl_factor"
@@ -211,11 +222,13 @@ def ldl_factor_ex(A: Tensor, *, hermitian: bool = False, check_errors: bool = Fa
     return result
 
 
+@common_keywords
 def ldl_factor(A: Tensor, *, hermitian: bool = False) -> PackedLDL:
     """`A = L @ D @ L.mT` (`L.mH` if `hermitian`) from the lower triangle of `A`, packed as by LAPACK's `sytrf`."""
     return PackedLDL(*ldl_factor_ex(A, hermitian=hermitian, check_errors=True)[:2])
 
 
+@common_keywords
 def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False) -> Tensor:
     """`solve` with the result of `ldl_factor`."""
     op = "linalg.ldl_solve"
