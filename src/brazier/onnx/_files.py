@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -58,8 +58,18 @@ def read_tensor(tensor: onnx.TensorProto | onnx.SparseTensorProto, folder: Path 
         raise ModelError(f"Cannot read the tensor {tensor.name!r}: {error}") from None
 
 
+def _require_text(names: Iterable[str | bytes]) -> None:
+    """Protobuf hands over a string that is not UTF-8 as bytes."""
+    for name in names:
+        if isinstance(name, bytes):
+            raise ModelError(f"The name {name!r} is not text, so the model is damaged.")
+
+
 def _nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    _require_text(each.name for each in (*graph.input, *graph.output, *graph.initializer))
     for node in graph.node:
+        names = (node.op_type, node.domain, *node.input, *node.output, *(each.name for each in node.attribute))
+        _require_text(names)
         yield node
         for attribute in node.attribute:
             if attribute.HasField("g"):
@@ -87,6 +97,6 @@ def without_functions(model: onnx.ModelProto) -> onnx.ModelProto:
             typed = onnx.shape_inference.infer_shapes(model)  # A body may depend on the types of its inputs.
             model = inliner.inline_selected_functions(typed, sorted(pending), inline_schema_functions=True)
             tried |= pending
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError) as error:
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError, UnicodeError) as error:
         raise ModelError(f"Cannot inline the model's functions: {error}") from None
     return model

@@ -89,7 +89,7 @@ class Step:
             return frame.tensor(array)
         if name not in frame.resident:
             frame.resident[name] = frame.tensor(array)
-        return frame.resident[name]
+        return frame.resident[name].clone()  # An output may be a view of it, and the caller may write to that.
 
     def on_host(self, arguments: list[Any]) -> Any:
         """Without a shortcut in NumPy, the converter itself runs, on the eager device."""
