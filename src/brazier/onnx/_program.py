@@ -46,7 +46,7 @@ class Step:
             {key: Block(x, placement) if isinstance(x, Graph) else x for key, x in node.attributes.items()},
             len(node.outputs),
         )
-        self.label = f"In the ONNX node {node.name!r} ({node.op})."
+        self.op, self.name = node.op, node.name
         self.inputs, self.outputs, self.frees = tuple(node.inputs), tuple(node.outputs), frees
         self.function = functools.partial(converter.function, **attributes)
         self.host_function = converter.on_host and functools.partial(converter.on_host, **attributes)
@@ -130,7 +130,7 @@ class Block:
             try:
                 step.run(frame)
             except Exception as error:
-                error.add_note(step.label)
+                error.add_note(f"In the ONNX node {step.name!r} ({step.op}).")
                 raise
         results = [values[name] for name in self.outputs]
         for name in self.leftovers:
