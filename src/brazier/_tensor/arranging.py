@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from brazier._core import dtypes, shapes
 from brazier._core.errors import ShapeError
-from brazier._core.shapes import Shape, Size, with_size, wrap_dim
+from brazier._core.shapes import Shape, Size, whole_sizes, with_size, wrap_dim
 from brazier._ops import views
 from brazier._ops.chains import Chain
 from brazier._ops.promotion import require_index
@@ -128,6 +128,7 @@ def repeat_interleave(
     axis = wrap_dim("repeat_interleave", dim or 0, x.ndim)
     size = x.size(axis)
     if not isinstance(repeats, TensorBase):
+        (repeats,) = whole_sizes("repeat_interleave", [repeats])
         if repeats < 0 or output_size not in (None, size * repeats):
             raise ValueError(f"repeat_interleave: {repeats} repeats must not be negative, and must fit `output_size`.")
         copies = x.unsqueeze(axis + 1).expand(*x.shape[: axis + 1], repeats, *x.shape[axis + 1 :])
@@ -157,6 +158,7 @@ def _disjoint_windows(shape: Shape, dim: int, size: int, step: int, count: int) 
 def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """Windows of `size` elements, `step` apart, in a new last dimension. It is a view unless they overlap."""
     dim = wrap_dim("unfold", dimension, self.ndim)
+    size, step = whole_sizes("unfold", [size, step])
     length = self.shape[dim] if self.shape else 1
     if not 0 <= size <= length or step < 1:
         raise ShapeError(

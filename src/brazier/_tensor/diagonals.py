@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING
 
 from brazier._backends.registry import DeviceLike
@@ -35,7 +36,7 @@ def _diagonal(shape: Shape, offset: int, dim1: int, dim2: int) -> Chain:
 
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A view in which two dimensions give way to a last one, along their diagonal. A positive offset is above it."""
-    return derive(input, _diagonal, offset, dim1, dim2)
+    return derive(input, _diagonal, operator.index(offset), dim1, dim2)
 
 
 diagonal_copy = copying(diagonal)
@@ -45,6 +46,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     """Matrices of zeros with the last dimension on a diagonal."""
     if not input.shape:
         raise ShapeError("diag_embed: a tensor of rank 0 has no last dimension. Use `unsqueeze` first.")
+    offset = operator.index(offset)
     index = creation.arange(input.shape[-1] + abs(offset), device=input.device)
     by_column = views.pad(input, {input.ndim - 1: (max(offset, 0), max(-offset, 0))}).unsqueeze(-2)
     return where(index - index.unsqueeze(1) == offset, by_column, False).movedim((-2, -1), (dim1, dim2))

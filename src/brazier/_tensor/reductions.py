@@ -119,19 +119,34 @@ def _with_positions(op: Op, x: Tensor, dim: int, keepdim: bool) -> ValuesAndIndi
     return ValuesAndIndices(*(both if keepdim else [shaping.squeeze(each, dim) for each in both]))
 
 
+def _dim_and_other(op: str, positional: Any, dim: Any, other: Tensor | None) -> tuple[Any, Tensor | None]:
+    """A tensor in the second place is `other`, while one that is named `dim` stands for an integer."""
+    if (positional is not None) + (dim is not None) + (other is not None) > 1:
+        raise TypeError(f"{op}: give either one `dim` or one other tensor.")
+    if isinstance(positional, TensorBase):
+        return None, positional  # type: ignore[return-value]
+    return dim if positional is None else positional, other
+
+
 @common_keywords
-def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
+def max(
+    input: Tensor, dim_or_other: Any = None, keepdim: bool = False, *, dim: Any = None, other: Tensor | None = None
+) -> Any:
     """The largest element; with `dim`, the largest along it and their indices; with a tensor, the larger of two."""
-    if other is not None or isinstance(dim, TensorBase):
-        return apply(arithmetic.maximum, (), input, dim if other is None else other)
+    dim, other = _dim_and_other("max", dim_or_other, dim, other)
+    if other is not None:
+        return apply(arithmetic.maximum, (), input, other)
     return _reduce(ops.AMAX, input, None, keepdim) if dim is None else _with_positions(ops.ARGMAX, input, dim, keepdim)
 
 
 @common_keywords
-def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
+def min(
+    input: Tensor, dim_or_other: Any = None, keepdim: bool = False, *, dim: Any = None, other: Tensor | None = None
+) -> Any:
     """The counterpart of `max`."""
-    if other is not None or isinstance(dim, TensorBase):
-        return apply(arithmetic.minimum, (), input, dim if other is None else other)
+    dim, other = _dim_and_other("min", dim_or_other, dim, other)
+    if other is not None:
+        return apply(arithmetic.minimum, (), input, other)
     return _reduce(ops.AMIN, input, None, keepdim) if dim is None else _with_positions(ops.ARGMIN, input, dim, keepdim)
 
 

@@ -306,7 +306,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 def repeat(self: Tensor, *times: Any, repeats: Sequence[int] | None = None) -> Tensor:
     """A copy with each dimension tiled as often as `repeats` says."""
-    counts = spread(times, repeats)
+    counts = tuple(whole_sizes("repeat", spread(times, repeats)))
     if len(counts) < len(self.shape):
         raise ShapeError(f"repeat: {tuple(self.shape)} needs a count for each dimension, but {counts} has fewer.")
     pairs = list(zip(counts, (*[1] * (len(counts) - len(self.shape)), *self.shape), strict=True))
