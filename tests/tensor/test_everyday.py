@@ -37,6 +37,8 @@ test_python_objects = like_pytorch("""
 test_writes = like_pytorch("""
     m.mul_(0.9).add_(v, alpha=0.1).lerp_(v, 0.5).addcdiv_(m, v, value=2).clamp_(-1, 1) is m, m
     (w * w).sum().backward(); w.grad.data.clamp_(-1, 1); t.no_grad()(lambda: w.sub_(0.1 * w.grad))(); w, w.grad
+    z.real = 2; z.imag *= v; v.real = 3; z.real, z.imag, v
+    y = t.zeros(3, 5, dtype=t.cfloat); y.imag = r; both(y.abs(), r)
     w.data[:2] = v[:2]; w.data += 1; y = w.clone(); w.data = v; w.detach().mul_(2); w, y
     *y = (r * 2).reshape(5, -1); y[0] += 1; q = y.transpose(0, 1); q /= 3; both(q, r)
     x[..., :2].copy_(v[:2]); t.nn.init.zeros_(x[0, 1]); x[:, 2].masked_fill_(x[:, 2] > 3, 7); m[1:][m[1:] > 1] = 0; x, m

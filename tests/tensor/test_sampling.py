@@ -61,3 +61,14 @@ def test_every_way_to_seed_starts_the_one_stream(seed):
     expected = bz.rand(3, generator=bz.Generator().manual_seed(7), device="numpy")
     seed(7)
     assert bz.rand(3, device="numpy").equal(expected)
+
+
+@pytest.mark.parametrize("draw", ["t.randn_like(z)", "t.rand_like(z)", "z.uniform_(1, 3)", "z.normal_(1, 2)"])
+def test_complex_draws_have_pytorchs_moments(draw, torch):
+    def moments(t, device):
+        z = eval(draw, {"t": t, "z": t.zeros(COUNT, dtype=t.complex64, device=device)}).numpy()
+        assert z.dtype == np.complex64
+        return [z.real.mean(), z.imag.mean(), *np.cov(z.real, z.imag).ravel()]
+
+    torch.manual_seed(0)
+    assert moments(bz, "numpy") == pytest.approx(moments(torch, "cpu"), abs=0.1)

@@ -11,7 +11,8 @@ from brazier._ops import complex as ops
 from brazier._ops.angles import atan2, hypot
 from brazier._ops.elementwise import where
 from brazier._ops.transcendental import cos, sin
-from brazier._tensor import shaping
+from brazier._tensor import shaping, writes
+from brazier._tensor.base import TensorOrNumber
 from brazier._tensor.conversion import floating
 
 if TYPE_CHECKING:
@@ -42,6 +43,17 @@ def real(input: Tensor) -> Tensor:
 def imag(input: Tensor) -> Tensor:
     _require_complex("imag", input)
     return ops.imag(input)
+
+
+def set_real(z: Tensor, part: TensorOrNumber) -> None:
+    if z.dtype.is_complex:
+        part = complex(writes.copy_(z.new_zeros(z.shape, dtype=z.dtype.real), part), imag(z))
+    writes.copy_(z, part)
+
+
+def set_imag(z: Tensor, part: TensorOrNumber) -> None:
+    _require_complex("imag", z)
+    writes.copy_(z, complex(real(z), writes.copy_(z.new_zeros(z.shape, dtype=z.dtype.real), part)))
 
 
 def conj(input: Tensor) -> Tensor:

@@ -173,6 +173,8 @@ def parse_target(args: tuple[Any, ...], device: DeviceLike, dtype: DType | None)
             dtype = arg
         elif isinstance(arg, str | Device):
             device = arg
+        elif type(arg) is int:  # As in `model.to(rank)`.
+            device = Device("cuda", arg)
         elif arg is not None and not isinstance(arg, bool):  # A bool is `non_blocking`.
             raise TypeError(f"to: expected a device, a dtype or a tensor, not {arg!r}.")
     return None if device is None else resolve(device), dtype

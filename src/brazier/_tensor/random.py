@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import secrets
 import threading
@@ -17,6 +18,7 @@ from brazier._core.dtypes import DType
 from brazier._core.errors import DTypeError, ShapeError
 from brazier._core.shapes import Size
 from brazier._ops import arithmetic, transcendental
+from brazier._ops.complex import make_complex
 from brazier._ops.creation import IOTA, NORMAL, UNIFORM, random_bits
 from brazier._ops.sorting import SEARCHSORTED
 from brazier._tensor import conversion, creation, reductions, writes
@@ -107,6 +109,11 @@ def _draw(
     if out is not None:
         return written_to(out, _draw(op, shape, generator=generator, **creation.like(out, dtype, device)), op.name)
     dtype = dtype or creation.get_default_dtype()
+    if dtype.is_complex:
+        real, imag = (_draw(op, shape, generator=generator, dtype=dtype.real, device=device) for _ in range(2))
+        # Each part of a standard complex normal has half of the variance.
+        draw = make_complex(real, imag) * (math.sqrt(0.5) if op is NORMAL else 1)
+        return creation.finished(draw, None, requires_grad)
     if not dtype.is_floating_point:
         raise DTypeError(f"{op}: draws floating-point numbers, not {dtype}. Use `randint`.")
     bits = (generator or default_generator)._bits(shape, device)
@@ -165,13 +172,15 @@ def randint(
 def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     if a > b:
         raise ValueError(f"uniform_: the range from {a} to {b} is empty. Swap its ends.")
-    return writes.copy_(self, rand_like(self, generator=generator) * (b - a) + a)
+    start: Any = complex(a, a) if self.dtype.is_complex else a
+    return writes.copy_(self, rand_like(self, generator=generator) * (b - a) + start)
 
 
 def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     if std < 0:
         raise ValueError(f"normal_: std cannot be negative, but is {std}.")
-    return writes.copy_(self, randn_like(self, generator=generator) * std + mean)
+    centre: Any = complex(mean, mean) if self.dtype.is_complex else mean  # As in PyTorch, both parts move.
+    return writes.copy_(self, randn_like(self, generator=generator) * std + centre)
 
 
 def _coins(x: Tensor, p: TensorOrNumber, generator: Generator | None) -> Tensor:

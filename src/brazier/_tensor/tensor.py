@@ -181,8 +181,8 @@ class Tensor(Methods, InPlaceMethods):
 
     # Complex numbers
 
-    real = property(complex_numbers.real)
-    imag = property(complex_numbers.imag)
+    real = property(complex_numbers.real, complex_numbers.set_real)
+    imag = property(complex_numbers.imag, complex_numbers.set_imag)
 
     # Converting
 
