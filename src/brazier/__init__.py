@@ -220,6 +220,7 @@ _LAZY = (
     "fft",
     "jit",
     "linalg",
+    "masked",
     "named",
     "onnx",
     "profiler",
