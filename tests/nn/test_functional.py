@@ -27,6 +27,13 @@ def test_attention(torch, arrays, options):
     assert_same_run(torch, lambda t, *x: t.nn.functional.scaled_dot_product_attention(*x, **options), *arrays)
 
 
+def test_a_key_with_all_the_weight_gets_no_gradient(device):
+    query, key, value = (bz.tensor(normal(3, 8, seed=n) * 9, device=device, requires_grad=True) for n in range(3))
+    mask = (bz.eye(3, device=device) * 1e4).requires_grad_()
+    F.scaled_dot_product_attention(query, key, value, mask).backward(value.detach())
+    assert not any(x.grad.any() for x in (query, key, mask))
+
+
 def test_attention_dropout_drops_weights():
     query, key, value = bz.tensor(QUERY, requires_grad=True), bz.tensor(KEY), bz.eye(5)
     weights = F.scaled_dot_product_attention(query, key, value, is_causal=True).detach().numpy()

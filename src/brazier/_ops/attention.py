@@ -9,7 +9,7 @@ from brazier._core.errors import ShapeError
 from brazier._core.shapes import broadcasts_to, numel
 from brazier._ops.arithmetic import eq
 from brazier._ops.creation import counting_dtype, positions
-from brazier._ops.elementwise import Gradients, cast, where, widen
+from brazier._ops.elementwise import Gradients, cast, where
 from brazier._ops.op import OUT, Call, Input, Op, Operand, Result
 from brazier._ops.products import Roles, contract, contract_by_summing
 from brazier._ops.promotion import require_floating, require_same_dtype
@@ -85,14 +85,13 @@ class Attention(Op):
 
     def gradient(self, call: Call, grad: Operand, causal: bool) -> Gradients:
         if any(call.needs[4:]):
-            *by_inputs, by_mask = _gradients(grad, call.out, *call.inputs, causal=causal)
+            *by_inputs, by_mask = _gradients(grad, *call.inputs, causal=causal)
             return [*by_inputs, None, by_mask]
         return [*ATTENTION_BACKWARD(grad, *call.outputs, *call.inputs, attrs=(causal,)), None, None][: len(call.inputs)]
 
 
 def _gradients(
     grad: Operand,
-    out: Operand,
     query: Operand,
     key: Operand,
     value: Operand,
@@ -102,8 +101,9 @@ def _gradients(
 ) -> list[Any]:
     """By the query, the key, the value and the scores."""
     weights, _ = attention_weights(query, key, scale, mask, causal)
-    expected = sum_over(widen(grad) * widen(out), (len(grad.shape) - 1,))
-    by_scores = weights * (_times(grad, value) - expected)
+    by_weights = _times(grad, value)
+    # The mean equals `sum(grad * out)`, but only this form cancels exactly where one key has all the weight.
+    by_scores = weights * (by_weights - sum_over(weights * by_weights, (len(grad.shape) - 1,)))
     products = (
         _times(by_scores, transpose(key)) * scale,
         _times(transpose(by_scores), transpose(query)) * scale,
@@ -121,7 +121,7 @@ class AttentionBackward(Op):
         return [(x.shape, x.dtype) for x in args[:3]]
 
     def decompose(self, grad: Operand, out: Operand, normalisers: Operand, *args: Any) -> Any:
-        return _gradients(grad, out, *args[:-1], causal=args[-1])[:3]
+        return _gradients(grad, *args[:-1], causal=args[-1])[:3]
 
 
 ATTENTION = Attention("attention")
