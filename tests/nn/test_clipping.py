@@ -5,7 +5,7 @@ import math
 import pytest
 
 import brazier as bz
-from brazier.nn.utils import clip_grad_norm_, clip_grad_value_
+from brazier.nn.utils import clip_grad_norm_, clip_grad_value_, clip_grads_with_norm_, get_total_norm
 from tests.nn.twins import assert_close, normal
 
 
@@ -24,6 +24,13 @@ def test_clipping_by_norm_matches_pytorch(torch, max_norm, norm_type):
         found.append([norm, *[parameter.grad for parameter in parameters]])
     for ours, theirs in zip(*found, strict=True):
         assert_close(ours, theirs)
+
+
+def test_the_norm_and_the_scaling_can_be_taken_apart():
+    parameters = [with_grad(bz, [3.0]), with_grad(bz, [4.0])]
+    norm = get_total_norm([parameter.grad for parameter in parameters])
+    clip_grads_with_norm_(parameters, 1, norm)
+    assert [norm.item(), *[parameter.grad.item() for parameter in parameters]] == pytest.approx([5, 0.6, 0.8])
 
 
 def test_an_infinite_norm_can_be_an_error():

@@ -22,7 +22,9 @@ F.threshold_(x.clone(), 0.2, -3)
 F.threshold(kinks, 0.5, 2)
 F.elu(x, 0.3), F.celu(x, 0.3), F.softplus(x, 4, 2), F.hardtanh(x, -0.2, 0.7), F.softshrink(x, 0.1)
 F.prelu(signal, vector), F.prelu(scalar, vector[:1])
-F.glu(signal, 1)
+F.glu(signal, 1), F.silu(kinks), F.rms_norm(x, (4,), vector, 0.1)
+F.linear(x, vector), F.linear(vector, shift, scalar)
+F.conv1d(signal, taps1, vector, padding='same', dilation=2, groups=2), F.avg_pool1d(signal, 3, 2, 1, True)
 F.softmin(x, 0)
 F.bilinear(x, y[:, :3], signal[:, :, :3], vector[:2])
 F.embedding_bag(IDS, x, OFFSETS), F.embedding_bag(IDS.view(2, 3), x, mode='sum', padding_idx=1)
@@ -197,6 +199,18 @@ def test_lengths_that_the_device_computes_are_checked(use_device, device, length
     use_device(device)
     with pytest.raises(IndexError, match="ctc_loss: lengths up to"):
         eval(f"F.ctc_loss(frames, TEXTS, {lengths})", {}, Names(bz, ARRAYS)).item()
+
+
+@pytest.mark.parametrize("offsets", [[1, 3], [0, 4, 2], [0, 7]], ids=str)
+def test_offsets_must_rise_from_zero(use_device, device, offsets):
+    use_device(device)
+    with pytest.raises(IndexError, match="embedding_bag: offsets must rise from 0"):
+        eval(f"F.embedding_bag(IDS, x, t.tensor({offsets}))", {}, Names(bz, ARRAYS)).tolist()
+
+
+@pytest.mark.parametrize("call", ["binary_cross_entropy(chance + 1, BITS", "gaussian_nll_loss(x, y, -chance"])
+def test_a_loss_outside_its_domain_is_nan(on_numpy, call):
+    assert eval(f"F.{call}, reduction='none')", {}, Names(bz, ARRAYS)).isnan().all()
 
 
 def test_an_impossible_alignment_has_an_infinite_loss(on_numpy):

@@ -43,6 +43,15 @@ def test_fixed_values_match_pytorch(torch, name, shape, args):
     assert ours.tolist() == theirs.tolist()
 
 
+@pytest.mark.parametrize("args", [("conv2d",), ("tanh",), ("relu",), ("selu",), ("leaky_relu", 0.2)], ids=str)
+def test_gains_match_pytorch(torch, args):
+    assert init.calculate_gain(*args) == pytest.approx(torch.nn.init.calculate_gain(*args))
+
+
+def test_each_sparse_column_has_its_share_of_zeros():
+    assert (init.sparse_(bz.empty(10, 3, device="numpy"), 0.25) == 0).sum(0).tolist() == [3, 3, 3]
+
+
 def test_orthogonal_rows():
     weight = init.orthogonal_(bz.empty(3, 5)).numpy()
     np.testing.assert_allclose(weight @ weight.T, np.eye(3), atol=1e-6)

@@ -111,6 +111,11 @@ def test_layers_start_as_pytorch_starts_them():
     assert not table[1].any()
 
 
+def test_a_recurrent_layer_names_its_mode():
+    layers = nn.RNN(1, 1), nn.RNN(1, 1, nonlinearity="relu"), nn.GRU(1, 1), nn.LSTM(1, 1)
+    assert [layer.mode for layer in layers] == ["RNN_TANH", "RNN_RELU", "GRU", "LSTM"]
+
+
 def test_a_pretrained_embedding_is_frozen():
     layer = nn.Embedding.from_pretrained(bz.tensor(ROWS), padding_idx=0)
     assert not layer.weight.requires_grad

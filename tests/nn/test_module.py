@@ -114,6 +114,28 @@ def test_converting_keeps_parameters_ties_and_gradients():
     assert weight.grad is None
 
 
+def test_complex_members_follow_to_but_not_double():
+    layer = nn.BatchNorm1d(2).to(bz.complex64)
+    assert layer.double().weight.dtype is layer.running_var.dtype is bz.complex64
+    assert layer.to(bz.complex128).weight.dtype is bz.complex128
+    assert layer.num_batches_tracked.dtype is bz.int64
+
+
+def test_type_converts_integers_too():
+    assert {x.dtype for x in nn.BatchNorm1d(2).type(bz.DoubleTensor).state_dict().values()} == {bz.float64}
+
+
+def test_a_subclass_chooses_its_repr():
+    class Scale(nn.Module):
+        def _get_name(self):
+            return "Gain"
+
+        def extra_repr(self):
+            return "by=2"
+
+    assert repr(Scale()) == "Gain(by=2)"
+
+
 def test_moving(device):
     model = Tied().to(device)
     assert {str(x.device) for x in (*model.parameters(), *model.buffers())} == {device}
@@ -219,6 +241,21 @@ def test_named_containers():
     parts = nn.ModuleDict(chain.named_children())
     assert parts["first"] is parts.first is parts.pop("first")
     assert (list(parts), "first" in parts) == (["second"], False)
+
+
+def test_a_repeated_sequence_shares_its_layers():
+    chain = nn.Sequential(nn.Linear(2, 2), nn.ReLU())
+    assert list(chain * 2) == list(2 * chain) == list(chain + chain) == [*chain, *chain]
+    assert list((chain * 2).modules(remove_duplicate=False))[1:] == [*chain, *chain]
+
+
+def test_a_parameter_dict_registers_what_pytorchs_does(torch):
+    def changed(framework):
+        values = framework.nn.ParameterDict({name: framework.ones(1) for name in "cab"})
+        values["d"], values["note"] = values.pop("a"), "not a tensor"
+        return list(values), list(values.state_dict()), values["b"].requires_grad, values.get("a")
+
+    assert changed(bz) == changed(torch)
 
 
 def test_a_parameter_list_registers_plain_tensors():

@@ -30,6 +30,10 @@ MODULES = [
     *[(layer, "image.clone()") for layer in PLAIN.split()],
     *[(f"{kind}Pad1d(2)", "signal") for kind in ("Reflection", "Replication", "Circular")],
     ("InstanceNorm1d(4, track_running_stats=True, momentum=0.3)", "signal[0]"),
+    ("Sequential(nn.Embedding(3, 4, 0), nn.LayerNorm(4), nn.Linear(4, 6), nn.GELU(), nn.RMSNorm(6))", "IDS"),
+    ("Sequential(nn.Conv1d(4, 4, 2, bias=False), nn.BatchNorm1d(4), nn.SiLU(), nn.AvgPool1d(2))", "signal"),
+    ("Sequential(nn.BatchNorm2d(4), nn.Conv2d(4, 2, 3, padding='same'), nn.ReLU(), nn.MaxPool2d(2))", "image"),
+    ("Sequential(nn.Conv3d(4, 4, 2, groups=2), nn.GroupNorm(2, 4), nn.BatchNorm3d(4))", "volume"),
     ("Dropout1d(1.0)", "signal"),
     ("InstanceNorm3d(4, affine=True)", "volume"),
     ("ConvTranspose1d(4, 2, 3, 3)", "signal, (2, 2, 23)"),
@@ -85,6 +89,10 @@ MODULES = [
 
 #: A loss without its reduction, and its arguments. `h` is a layer's result.
 LOSSES = [
+    ("CrossEntropyLoss(WEIGHT, ignore_index=0, label_smoothing=0.1, ", "h, CLASSES"),
+    ("NLLLoss(", "h.log_softmax(1), CLASSES"),
+    ("MSELoss(", "h, y"),
+    ("L1Loss(", "h, y"),
     ("HuberLoss(delta=0.5, ", "h, y"),
     ("SmoothL1Loss(beta=2.0, ", "h, y"),
     ("BCELoss(WEIGHT, ", "h.sigmoid(), BITS"),

@@ -99,6 +99,12 @@ class Sequential(_ModuleSequence):
     def __add__(self, other: Sequential) -> Sequential:
         return Sequential(*self, *other)
 
+    def __mul__(self, times: int) -> Sequential:
+        """The same modules over again, and so with shared parameters."""
+        return Sequential(*list(self) * times)
+
+    __rmul__ = __mul__
+
     def forward(self, input: Any) -> Any:
         for module in self._module_table.values():
             input = module(input)

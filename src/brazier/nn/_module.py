@@ -393,20 +393,20 @@ class Module:
         non_blocking: bool = False,
         memory_format: MemoryFormat | None = None,
     ) -> Self:
-        """Moves all parameters and buffers to a device, converts the floating-point ones to a dtype, or both."""
+        """Moves all parameters and buffers to a device, converts all but the integers to a dtype, or both."""
         target, dtype = parse_target(args, device, dtype)
-        if dtype is not None and not dtype.is_floating_point:
-            raise TypeError(f"to: a module takes only a floating-point dtype, not {dtype}.")
-        return self._apply(lambda x: x.to(device=target, dtype=dtype if x.dtype.is_floating_point else None))
+        if dtype is not None and not dtype.is_inexact:
+            raise TypeError(f"to: a module takes only a floating-point or complex dtype, not {dtype}.")
+        return self._apply(lambda x: x.to(device=target, dtype=dtype if x.dtype.is_inexact else None))
 
     def to_empty(self, *, device: DeviceLike, recurse: bool = True) -> Self:
         """Gives all parameters and buffers zeros on a device, and copies nothing."""
         own = {*self.parameters(recurse), *self.buffers(recurse)}
         return self._apply(lambda x: x.new_empty(x.shape, device=device) if recurse or x in own else x)
 
-    def type(self, dst_type: DType) -> Self:
+    def type(self, dst_type: DType | builtins.type | str) -> Self:
         """Converts all parameters and buffers, the integer ones too."""
-        return self._apply(lambda x: x.to(dst_type))
+        return self._apply(lambda x: x.type(dst_type))
 
     def cpu(self) -> Self:
         return self.to("cpu")
@@ -414,19 +414,26 @@ class Module:
     def cuda(self, device: int | DeviceLike = None) -> Self:
         return self.to(device if isinstance(device, str | Device) else Device("cuda", device))
 
+    def _to_real(self, dtype: DType) -> Self:
+        """Unlike `to`, it leaves complex tensors as they are."""
+        return self._apply(lambda x: x.to(dtype) if x.dtype.is_floating_point else x)
+
     def half(self) -> Self:
-        return self.to(dtypes.float16)
+        return self._to_real(dtypes.float16)
 
     def bfloat16(self) -> Self:
-        return self.to(dtypes.bfloat16)
+        return self._to_real(dtypes.bfloat16)
 
     def float(self) -> Self:
-        return self.to(dtypes.float32)
+        return self._to_real(dtypes.float32)
 
     def double(self) -> Self:
-        return self.to(dtypes.float64)
+        return self._to_real(dtypes.float64)
 
     # Printing
+
+    def _get_name(self) -> str:
+        return type(self).__name__
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows between the parentheses."""
@@ -445,6 +452,6 @@ class Module:
     def __repr__(self) -> str:
         extra, children = self.extra_repr().splitlines(), self._child_lines()
         if not children and len(extra) <= 1:
-            return f"{type(self).__name__}({''.join(extra)})"
+            return f"{self._get_name()}({''.join(extra)})"
         body = textwrap.indent("\n".join(extra + children), "  ")
-        return f"{type(self).__name__}(\n{body}\n)"
+        return f"{self._get_name()}(\n{body}\n)"

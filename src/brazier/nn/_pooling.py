@@ -182,6 +182,19 @@ class AvgPool1d(_AvgPool):
 
     _function = staticmethod(F.avg_pool1d)
 
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+    ) -> None:
+        """Unlike the other pools, PyTorch's keeps its sizes as tuples."""
+        given = {"kernel_size": kernel_size, "stride": kernel_size if stride is None else stride, "padding": padding}
+        sizes = {name: per_dimension("AvgPool1d", name, size, 1) for name, size in given.items()}
+        super().__init__(sizes["kernel_size"], sizes["stride"], sizes["padding"], ceil_mode, count_include_pad)
+
 
 class AvgPool2d(_AvgPool):
     """The mean of each window over ([batch,] channels, height, width)."""

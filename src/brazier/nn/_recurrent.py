@@ -71,6 +71,13 @@ class RNNBase(_Recurrent):
         suffixes = [suffix for layer in range(self.num_layers) for suffix in self._suffixes(layer)]
         return [[x for x in self._weights(suffix) if x is not None] for suffix in suffixes]
 
+    @property
+    def mode(self) -> str:
+        """One of "RNN_TANH", "RNN_RELU", "GRU" and "LSTM"."""
+        if isinstance(self, _Elman):
+            return f"RNN_{self.nonlinearity.upper()}"
+        return "GRU" if isinstance(self, _Gated) else "LSTM"
+
     def flatten_parameters(self) -> None:
         """Does nothing, as the device chooses the layout of the weights."""
 

@@ -16,10 +16,15 @@ from brazier.nn.functional._norms import vector_norm
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`input @ weight.T + bias`, for an input of (..., in) and a weight of (out, in)."""
-    if bias is None:
-        return apply(products.linear, (), input, weight)
-    return apply(products.linear, (), input, weight, bias)
+    """`input @ weight.T + bias`, for an input of (..., in) and a weight of (out, in) or (in,)."""
+    try:
+        if bias is None:
+            return apply(products.linear, (), input, weight)
+        return apply(products.linear, (), input, weight, bias)
+    except ShapeError:  # A vector is rare, so the usual call does not pay for looking.
+        if weight.ndim != 1:
+            raise
+    return linear(input, weight.unsqueeze(0), bias).squeeze(-1)
 
 
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -87,9 +92,12 @@ def _bag_numbers(input: Tensor, offsets: Tensor | None, include_last_offset: boo
             f"embedding_bag: the input is {tuple(input.shape)}. Give a matrix with a bag in each row and no offsets, "
             "or a vector and a vector of the offsets where its bags start."
         )
-    check_range("embedding_bag", offsets, input.numel() + 1)
-    starts = offsets.new_zeros(input.numel() + 1).index_add(0, offsets, creation.ones_like(offsets))
-    return starts[:-1].cumsum(0) - 1, offsets.numel() - include_last_offset
+    require_index("embedding_bag", offsets)
+    op, total = "embedding_bag: offsets must rise from 0 to at most the input's length", input.numel()
+    sizes = checked_below(op, offsets.diff(append=offsets.new_full((1,), total)), total + 1)
+    ends = checked_below(op, offsets[:1], 1) + sizes.cumsum(0)
+    ended = ends.new_zeros(total + 1).index_add(0, ends, creation.ones_like(ends))
+    return ended[:-1].cumsum(0), offsets.numel() - include_last_offset
 
 
 def embedding_bag(
