@@ -22,7 +22,13 @@ def test_samples_are_distributed_as_pytorchs(torch, code):
         assert abs(below[0] - below[1]).max() < 2.5 * (2 / COUNT) ** 0.5  # Kolmogorov-Smirnov, at a level of 1e-5.
 
 
-@each([code for code in CONTINUOUS if not code.startswith(("Mixture", "Normal(0"))])
+@each(
+    [
+        pytest.param(code, marks=[] if code.startswith(("Normal", "Beta")) else [pytest.mark.thorough])
+        for code in CONTINUOUS
+        if not code.startswith(("Mixture", "Normal(0"))
+    ]
+)
 def test_gradients_of_samples_estimate_what_pytorchs_do(torch, code):
     def estimates(t):
         for _ in range(8):
