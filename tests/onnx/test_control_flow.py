@@ -7,7 +7,7 @@ import brazier as bz
 from tests.onnx.graphs import assert_like_reference, floats, load, model_of
 
 POWERS = """g (int64 n, float[2] x) => (float[2] y, float[n, 2] steps) {
-    y, steps = Loop(n, "", x) <body = body (int64 i, bool go, float[2] v) => (again, next, seen) {
+    y, steps = Loop(n, "", x) <body = body (int64 i, bool go, float[2] v) => (again, next, float[2] seen) {
         again = Identity(go)
         next = Mul(v, w)
         seen = Identity(v)

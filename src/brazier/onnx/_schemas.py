@@ -50,8 +50,9 @@ def _mistake(node: onnx.NodeProto, schema: OpSchema) -> str | None:
     for name, attribute in schema.attributes.items():
         if name not in given and attribute.required:
             return f"lacks the attribute {name}"
-        if name in given and given[name] != int(attribute.type):
-            return f"must have a value of the type {attribute.type.name} for {name}"
+        expected = int(attribute.type)  # type: ignore[call-overload]
+        if given.get(name, expected) != expected:
+            return f"must have a value of the type {onnx.AttributeProto.AttributeType.Name(expected)} for {name}"
     return None
 
 

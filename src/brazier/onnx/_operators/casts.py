@@ -35,7 +35,7 @@ def _overflow(element: int) -> float:
 
 
 def _to_small_float(x: Tensor, element: int, saturate: int) -> Tensor:
-    limits = ml_dtypes.finfo(numpy_dtype(element))
+    limits = ml_dtypes.finfo(numpy_dtype(element))  # type: ignore[no-untyped-call]
     largest = float(limits.max)
     x = x.clamp(-2 * largest, 2 * largest)
     step = _power_of_two(x).clamp_min(float(limits.smallest_normal)) * 2.0**-limits.nmant
@@ -60,7 +60,7 @@ def cast(x: Tensor, *, to: int | str, saturate: int = 1, round_mode: str = "up")
         return _to_exponent(x.float(), saturate, round_mode)
     if dtype.is_floating_point:
         return _to_small_float(x.float(), element, saturate)
-    limits = ml_dtypes.iinfo(numpy_dtype(element))
+    limits = ml_dtypes.iinfo(numpy_dtype(element))  # type: ignore[no-untyped-call]
     lowest, highest = int(limits.min), int(limits.max)
     if x.is_floating_point():  # ONNX leaves a float that is out of range undefined. Its reference gives 0.
         return bz.where((x > lowest - 1) & (x < highest + 1), x, 0).long().to(dtype)

@@ -28,7 +28,7 @@ def non_max_suppression(
     low, high = first.minimum(second), first.maximum(second)
     areas = (high - low).prod(-1)
     is_left = scores > (-math.inf if score_threshold is None else one(score_threshold))
-    picks = []
+    picks: list[Tensor] = []
     while len(picks) < (one(limit) or 0) and is_left.any():
         best = bz.where(is_left, scores.detach(), -math.inf).argmax(-1, keepdim=True)
         picks.append(bz.where(is_left.any(-1, keepdim=True), best, -1))

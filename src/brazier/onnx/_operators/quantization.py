@@ -29,7 +29,7 @@ def _stored(steps: Tensor, zero_point: Tensor | None, element: int, saturate: in
     steps, shift = steps.to(steps.dtype.widened), 0 if zero_point is None else zero_point
     if dtype_of(element).is_floating_point:
         return cast(steps + shift, to=element, saturate=saturate)
-    limits = ml_dtypes.iinfo(numpy_dtype(element))
+    limits = ml_dtypes.iinfo(numpy_dtype(element))  # type: ignore[no-untyped-call]
     return (steps.round() + shift).clamp(int(limits.min), int(limits.max)).to(dtype_of(element))
 
 

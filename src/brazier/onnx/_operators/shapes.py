@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ def identity(x: Any) -> Any:
     return x
 
 
-def _also_on_host(op: str, **options: Any) -> Any:
+def _also_on_host(op: str, **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Registers a function that takes arrays as well as tensors."""
     return lambda function: converts(op, on_host=function, **options)(function)
 
@@ -130,7 +130,7 @@ def _reflected(at: Tensor, length: int) -> Tensor:
     return last - (at % max(2 * last, 1) - last).abs()
 
 
-_SOURCES = {
+_SOURCES: dict[str, Callable[[Tensor, int], Tensor]] = {
     "edge": lambda at, length: at.clamp(0, length - 1),
     "reflect": _reflected,
     "wrap": lambda at, length: at % length,
