@@ -65,13 +65,16 @@ def as_in_pytorch(text, dtypes=("float64", "complex128"), orders=2):
     """A test of each line on `numpy`, and one in single precision on the JIT devices, by default of starred lines."""
     lines = rows(text)
     thorough = [x[1:] if x[0] == "*" else pytest.param(x, marks=pytest.mark.thorough) for x in lines]
+    # Gradients of gradients take most of the time, so they wait for the thorough run.
+    depths = [1, pytest.param(orders, marks=pytest.mark.thorough)] if orders > 1 else [orders]
 
     @pytest.mark.filterwarnings("ignore::UserWarning")
     class Test:
+        @pytest.mark.parametrize("depth", depths)
         @pytest.mark.parametrize("dtype", dtypes)
         @pytest.mark.parametrize("code", [line.lstrip("*") for line in lines])
-        def test_reference(self, torch, code, dtype):
-            check(torch, code, dtype, orders=orders)
+        def test_reference(self, torch, code, dtype, depth):
+            check(torch, code, dtype, orders=depth)
 
         @pytest.mark.parametrize("code", thorough)
         def test_compiled(self, torch, code, jit_device):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from brazier._core.errors import ShapeError
 from brazier._ops.promotion import require_index
@@ -46,8 +46,8 @@ def take_along_axis(x: Tensor, indices: Tensor, /, *, axis: int = -1) -> Tensor:
 
 def where(condition: Tensor, x1: Tensor | Scalar, x2: Tensor | Scalar, /) -> Tensor:
     has_tensor = isinstance(x1, Tensor) or isinstance(x2, Tensor)
-    first, second = promoted("where", x1, x2) if has_tensor else (x1, x2)
-    return pointwise.where(condition, first, second)
+    choices: tuple[Any, Any] = promoted("where", x1, x2) if has_tensor else (x1, x2)
+    return pointwise.where(condition, *choices)
 
 
 def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
