@@ -17,3 +17,10 @@ def use_device():
 def on_numpy(use_device):
     """For tests of logic that is the same on every device, which then need not compile."""
     use_device("numpy")
+
+
+@pytest.fixture(scope="session")
+def torch(torch):
+    """On operands this small, PyTorch's threads only wait for each other, which is slow on a busy machine."""
+    torch.set_num_threads(1)
+    return torch

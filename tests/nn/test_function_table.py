@@ -119,6 +119,7 @@ def test_values_and_gradients(torch, use_device, call, device):
     assert_all_close(run(bz, call), run(torch, call))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("call", "device"), on_devices(CALLS))
 def test_half_precision_is_kept(use_device, call, device):
     use_device(device)

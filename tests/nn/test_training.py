@@ -149,7 +149,7 @@ def test_a_layer_trains_as_in_pytorch(torch, use_device, row, device):
     assert_same_state(ours, theirs)
 
 
-@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("reduction", ["mean", pytest.param("sum", marks=pytest.mark.thorough), "none"])
 @pytest.mark.parametrize(("row", "device"), on_devices(LOSSES, name=lambda row: row[0]))
 def test_a_loss_trains_as_in_pytorch(torch, use_device, row, device, reduction):
     use_device(device)
