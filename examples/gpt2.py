@@ -16,8 +16,15 @@ import click
 import brazier as bz
 from brazier import nn
 from brazier.nn import functional as F
+from brazier.quantization import QuantScheme, quantize_weights
 
 REPOSITORY = "openai-community/gpt2"
+SCHEMES = {"int8": QuantScheme("int8", 64, bz.float16), "int4": QuantScheme("int4", 32, bz.float16)}
+#: Shows quantization which of each layer's inputs are large. Any ordinary text would do.
+SAMPLE = (
+    "The farmers of the valley brought in their harvest early that year. In 1905, Einstein published four papers that "
+    'changed physics. "Where are you going?" she asked. The committee will meet on Tuesday to discuss the budget.'
+)
 
 
 @dataclass(frozen=True)
@@ -101,13 +108,20 @@ class GPT2(nn.Module):
     def new_caches(self) -> list[Cache]:
         return [Cache() for _ in self.h]
 
-    def forward(self, ids: bz.Tensor, caches: list[Cache]) -> bz.Tensor:
-        """The logits (batch, vocabulary) of the token after `ids` (batch, length): a prompt, or one more token."""
+    def hidden(self, ids: bz.Tensor, caches: list[Cache]) -> bz.Tensor:
         start = len(caches[0])
         x = self.wte(ids) + self.wpe(bz.arange(start, start + ids.shape[1], device=ids.device))
         for block, cache in zip(self.h, caches, strict=True):
             x = block(x, cache)
-        return F.linear(self.ln_f(x[:, -1]), self.wte.weight)
+        return x
+
+    def forward(self, ids: bz.Tensor, caches: list[Cache]) -> bz.Tensor:
+        """The logits (batch, vocabulary) of the token after `ids` (batch, length): a prompt, or one more token."""
+        return F.linear(self.ln_f(self.hidden(ids, caches)[:, -1]), self.wte.weight)
+
+    def all_logits(self, ids: bz.Tensor) -> bz.Tensor:
+        """The logits (batch, length, vocabulary) of the token after each position."""
+        return F.linear(self.ln_f(self.hidden(ids, self.new_caches())), self.wte.weight)
 
 
 def load_model(path: str, config: Config) -> GPT2:
@@ -121,6 +135,15 @@ def load_model(path: str, config: Config) -> GPT2:
     model = GPT2(config)
     model.load_state_dict(weights)
     return model.eval()
+
+
+def quantize(model: GPT2, name: str, sample: list[int]) -> None:
+    def run() -> None:
+        model.all_logits(bz.tensor([sample], device=model.wte.weight.device))
+
+    quantize_weights(model, SCHEMES[name], "h", run=run)
+    # The token table also makes the logits, which are too sensitive for fewer than 8 bits.
+    quantize_weights(model, SCHEMES["int8"], "wte", run=run)
 
 
 def check_request(prompt: list[int], count: int, config: Config) -> None:
@@ -158,7 +181,8 @@ def download(filename: str) -> str:
 @click.option("--prompt", default="The capital of France is", help="The text to continue.")
 @click.option("--tokens", "count", type=click.IntRange(min=1), default=20, help="How many tokens to add.")
 @click.option("--device", help="One of `brazier devices`.  [default: BRAZIER_DEVICE, or cpu]")
-def main(prompt: str, count: int, device: str | None) -> None:
+@click.option("--quantize", "scheme", type=click.Choice(list(SCHEMES)), help="Store the weights in fewer bits.")
+def main(prompt: str, count: int, device: str | None, scheme: str | None) -> None:
     """Continue a prompt with GPT-2."""
     try:
         bz.set_default_device(device)
@@ -174,6 +198,8 @@ def main(prompt: str, count: int, device: str | None) -> None:
     config, ids = Config(), tokenizer.encode(prompt).ids
     check_request(ids, count, config)
     model = load_model(download("model.safetensors"), config)
+    if scheme:
+        quantize(model, scheme, tokenizer.encode(SAMPLE).ids)
     bz.synchronize()
 
     added, seconds, before = [], [], time.perf_counter()

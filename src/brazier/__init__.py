@@ -224,6 +224,7 @@ _LAZY = (
     "named",
     "onnx",
     "profiler",
+    "quantization",
     "signal",
     "special",
     "store",

@@ -16,6 +16,7 @@ from brazier._ops.backward import Step
 from brazier._ops.elementwise import Elementwise
 from brazier._ops.indexing import Lookup, along
 from brazier._ops.products import Roles
+from brazier._ops.quantized import Packing, QuantValue
 from brazier._ops.views import EXPAND, PERMUTE, RESHAPE, SLICE
 from brazier._ops.windows import Window
 from tests.conformance.operands import DEVICE, Case, Data, Maker, edge_values
@@ -26,7 +27,7 @@ OPS = {name: op for name, op in op_module.OPS.items() if op.is_holomorphic}
 BY_NAME = {}
 #: Ops that Brazier only ever applies to floats, so their shape rules need not refuse the rest.
 _FLOATS_ONLY = {"contract", "conv_transpose", "conv_weight", "uniform", "normal", "backward"}
-_FLOATS_ONLY |= {"running_statistics", "sgd_update", "adam_update"}
+_FLOATS_ONLY |= {"running_statistics", "sgd_update", "adam_update", "unpack", "dequantize", "quantized_linear"}
 
 
 def cases_of(*names):
@@ -387,6 +388,28 @@ def linear(op, make):
     yield (make(67), make(130, 67), make(130)), ()
     yield (make(130, 5, layout="transposed"), make(1, 5)), ()
     yield (make(0, 5), make(17, 5), make(17)), ()
+
+
+def _words(make, *shape):
+    return make.indices(1 << 31, *shape, low=-1 << 31, dtype=np.int32)
+
+
+@cases_of("unpack")
+def unpack(op, make):
+    for value in (QuantValue.INT4, QuantValue.E4M3):
+        yield (_words(make, 67, 1), make.indices(value.per_word, 5, dtype=np.int32)), (value,)
+
+
+@cases_of("dequantize")
+def dequantize(op, make):
+    yield (_words(make, 5, 9), make(3, 5)), (Packing(QuantValue.INT4, (2, 16)), Size((67,)))
+
+
+@cases_of("quantized_linear")
+def quantized_linear(op, make):
+    packing, scales = Packing(QuantValue.INT2, (1, 32)), make(19, 3, dtype=bz.int32)  # Scales get no gradient.
+    yield (make(2, 67), _words(make, 19, 5), scales, make(19)), (packing,)
+    yield (make(3, 7, 67), _words(make, 19, 5), scales), (packing,)
 
 
 # Convolution and pooling

@@ -5,8 +5,10 @@ import math
 import torch
 from torch.nn import functional as F
 
-#: Ops that PyTorch has no counterpart of. The tests of random numbers, autograd and the optimizers cover them.
+#: Ops that PyTorch has no counterpart of. The tests of random numbers, autograd, optimizers and quantization
+#: cover them.
 WITHOUT_ORACLE = {"random_bits", "uniform", "normal", "backward", "sgd_update", "adam_update"}
+WITHOUT_ORACLE |= {"unpack", "dequantize", "quantized_linear"}
 
 
 def _dtype(dtype):

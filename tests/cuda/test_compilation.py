@@ -28,6 +28,7 @@ FAMILIES = {
         new(5, 7) @ new(7, 3),
     ],
     "convolution": lambda new: with_gradients(F.conv2d(x := new(2, 8, 6, 6), w := new(16, 8, 3, 3), padding=1), x, w),
+    "quantized": lambda new: [F.linear(new(2, 256), new(24, 256).quantize(bz.quantization.QuantScheme("e2m1", 32)))],
     "attention": lambda new: with_gradients(
         F.scaled_dot_product_attention(*[q := new(2, 2, 80, 64)] * 3, is_causal=True), q
     ),

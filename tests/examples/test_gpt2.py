@@ -53,6 +53,13 @@ def test_weights_in_the_published_layout_load(tiny, tmp_path):
     np.testing.assert_allclose(logits_without_cache(loaded, PROMPT), logits_without_cache(tiny, PROMPT), atol=1e-5)
 
 
+def test_a_quantized_model_gives_nearly_the_same_logits(tiny):
+    expected = logits_without_cache(tiny, PROMPT)
+    gpt2.quantize(tiny, "int8", [9, 2, 6, 5, 3, 5, 8])
+    assert [name for name, x in tiny.named_parameters() if x.ndim == 2 and not x.is_quantized] == ["wpe.weight"]
+    np.testing.assert_allclose(logits_without_cache(tiny, PROMPT), expected, atol=0.2)
+
+
 def test_requests_that_cannot_be_met():
     gpt2.check_request([0] * 1000, 24, gpt2.Config())
     with pytest.raises(click.UsageError, match=r"1024 positions.* takes 1000 .* 25 more"):

@@ -9,6 +9,7 @@ import brazier as bz
 from brazier import nn
 from brazier.nn import functional as F
 from brazier.nn.utils import ParamGroup, apply_lora, apply_qlora, merge_lora
+from brazier.quantization import QuantScheme
 from tests.nn.twins import assert_close
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
@@ -99,9 +100,9 @@ def test_a_quantized_weight_is_small_and_within_half_a_step(bits, steps):
     layer = nn.Linear(9, 7, bias=False)
     nn.init.zeros_(layer.weight[:2])
     before = layer.weight.detach().clone()
-    apply_qlora(layer, bits=bits, block_size=16)
+    apply_qlora(layer, scheme=QuantScheme(f"int{bits}_symmetric", 16))
     assert (layer.weight - before).abs().max() <= before.abs().max() / steps / 2 + 1e-6
-    assert sum(x.numel() for x in layer.parameters() if x.dtype is bz.uint8) == 64 * bits // 8
+    assert layer.parametrizations.weight.original.nbytes == 7 * 4 * (-(-9 * bits // 32) + 1)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +110,7 @@ def test_a_quantized_weight_is_small_and_within_half_a_step(bits, steps):
     [
         (lambda model: apply_lora(model, rank=0), "rank must be positive"),
         (lambda model: apply_lora(model, group="head.bias"), "no plain weight"),
-        (lambda model: apply_qlora(model, bits=3), "4 or 8"),
+        (lambda model: apply_qlora(model, scheme=QuantScheme("int4", (2, 2, 2))), "too few dimensions"),
     ],
 )
 def test_a_mistake_is_named_and_changes_nothing(mistake, message):

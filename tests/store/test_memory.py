@@ -13,8 +13,8 @@ from tests.store.builders import dict_of, float_tensor, torch_zip
 pytestmark = pytest.mark.skipif(not Path("/proc/self/clear_refs").exists(), reason="needs Linux's count of peak memory")
 
 WIDTH = 512
-#: Like a language model's, the largest tensor is a third of the file, and comes last.
-ROWS = [1024] * 16 + [8192]
+#: The largest tensor is most of the file, and comes last.
+ROWS = [1024] * 4 + [20480]
 
 PROGRAM = """
 import re, sys

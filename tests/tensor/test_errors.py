@@ -69,7 +69,6 @@ MISTAKES = [
     ("m[v]", IndexError, "float32", ".long()"),
     ("m[v > 0]", IndexError, "mask (4,)", "(3, 4)"),
     ("m[[0, 1], [0, 1, 2]]", IndexError, "(2,) and (3,)"),
-    ("m[::-1]", ValueError, "flip"),
     ("m[:0][[0]]", IndexError, "size 0"),
     ("m.gather(0, T([0]))", bz.ShapeError, "gather", "(1,)", "(3, 4)"),
     ("v.gather(0, v)", bz.DTypeError, "gather", ".long()"),

@@ -21,6 +21,15 @@ test_reading = as_in_pytorch("""
     x.max(1), x.min(-1, keepdim=True), T(2.0).max(0), x.argmax(), x.argmin(keepdim=True), T([1, nan, nan]).max(0)
 """)
 
+
+def test_a_negative_step_reverses_as_in_numpy():
+    x = bz.arange(12).view(3, 4)
+    expected = x.numpy()
+    for each in (x, expected):
+        each[::-1, 2:0:-1][0] = -1
+    assert x[::-2, ::-1].tolist() == expected[::-2, ::-1].tolist()
+
+
 test_writing = as_in_pytorch("""
     x[[0, 2]] = 1; x[:, [1], [2, 3]] = grid(3, 2); x[[1], :, [0, 4]] = v; x
     x[x > 9] = -1; x[m < 0] = grid(5); x[:, :, [True, False, True, False, False]] *= 2; x

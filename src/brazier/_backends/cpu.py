@@ -28,6 +28,7 @@ from brazier._ops.signature import Spec
 from brazier._ops.value import Backend
 from brazier._runtime import autotune
 from brazier._runtime.cpu import host, jit
+from brazier._runtime.cpu.copying import copy_into
 from brazier._runtime.cpu.team import Team, allocate
 from brazier._runtime.pool import Block, Pool, size_class
 
@@ -179,7 +180,7 @@ class CpuBackend(StreamBackend):
         return binding
 
     def write(self, block: Block, array: Array) -> None:
-        np.ndarray(array.shape, array.dtype, block.owner)[...] = array
+        copy_into(np.ndarray(array.shape, array.dtype, block.owner), array)
 
     def read(self, block: Block, spec: Spec) -> Array:
         if block.order is None:

@@ -135,6 +135,8 @@ class Product(NamedTuple):
     a: Strided
     b: Strided
     dtype: DType
+    #: If `b` is quantized: how the target decodes it.
+    codes: Any = None
 
     def work(self) -> int:
         return 2 * current(numel((*self.batch, *self.rows, self.columns, *self.inner)))

@@ -43,4 +43,7 @@ def _with_floats_as(root: Any, dtype: DType) -> Any:
         tied = converted.setdefault(stored.elements, fresh)
         return dataclasses.replace(stored, storage=tied.storage, strides=tied.strides, offset=0)
 
-    return trees.rebuilt(root, replace)
+    def refuse(_: Any) -> None:
+        raise ValueError("convert: the file has quantized tensors, whose scales keep their dtype. Leave the dtype out.")
+
+    return trees.rebuilt(root, replace, refuse)

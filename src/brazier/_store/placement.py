@@ -12,7 +12,7 @@ from brazier._core.device import Device
 from brazier._core.errors import DeviceError
 from brazier._core.shapes import inverse_permutation
 from brazier._ops.op import Array
-from brazier._store import trees
+from brazier._store import quantized, trees
 from brazier._store.stored import Storage, Stored
 from brazier._tensor.conversion import upload
 from brazier._tensor.parameter import Parameter
@@ -38,7 +38,7 @@ def placed(root: Any, map_location: MapLocation) -> Any:
         tensor, tracked = tensors[stored.elements].detach(), stored.requires_grad
         return Parameter(tensor, tracked) if stored.parameter else tensor.requires_grad_(tracked)
 
-    return trees.rebuilt(root, tensor_for)
+    return trees.rebuilt(root, tensor_for, quantized.assembler())
 
 
 def _upload(array: Array, saved_on: str | None, map_location: MapLocation) -> Tensor:

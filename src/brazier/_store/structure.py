@@ -17,16 +17,22 @@ from brazier._core.device import Device
 from brazier._core.dtypes import DType
 from brazier._core.errors import DeviceError
 from brazier._core.shapes import Size
+from brazier._store import quantized
 from brazier._store.errors import MAX_DEPTH, CheckpointError, damaged, too_deep, too_new
 from brazier._store.stored import Readable, Stored
-from brazier._store.trees import Place, dotted, indexed
+from brazier._store.trees import Place, QuantizedParts, dotted, indexed
 from brazier._tensor.conversion import download
 from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
 
 VERSION = 1
 
-_MAPPINGS: dict[str, type] = {"dict": dict, "ordered_dict": OrderedDict, "counter": Counter}
+_MAPPINGS: dict[str, type] = {
+    "dict": dict,
+    "ordered_dict": OrderedDict,
+    "counter": Counter,
+    "quantized": QuantizedParts,
+}
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set}
 _TAGS = {cls: tag for tag, cls in (_MAPPINGS | _COLLECTIONS).items()}
 
@@ -81,6 +87,8 @@ class _Encoder:
             return obj
         if kind is float:
             return obj if math.isfinite(obj) else {"float": repr(obj)}
+        if isinstance(obj, Tensor) and obj.is_quantized:
+            return self._container(quantized.taken_apart(obj), place)
         if isinstance(obj, Tensor | Stored):
             return {"tensor": self._index(obj, place)}
         if kind is Size:

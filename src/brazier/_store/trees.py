@@ -15,7 +15,12 @@ from brazier._store.stored import Foreign, Stored
 #: The keys and indices that lead from the saved object to a value.
 Place: TypeAlias = tuple[Any, ...]
 
-_CONTAINERS = (dict, OrderedDict, Counter, list, tuple, set, frozenset)
+
+class QuantizedParts(dict[str, Any]):
+    """A quantized tensor in a file: its scheme, shape and dtype, and the tensors that it consists of."""
+
+
+_CONTAINERS = (QuantizedParts, dict, OrderedDict, Counter, list, tuple, set, frozenset)
 _LEAVES = (Stored, type(None), bool, int, float, complex, str, bytes, bytearray, Size, DType, Device)
 _MAX_REPEATED_VALUES = 1_000_000
 
@@ -51,12 +56,12 @@ def _check_leaf(leaf: Any, place: Place) -> None:
     )
 
 
-def rebuilt(root: Any, replace: Callable[[Stored], Any]) -> Any:
-    """A copy with each tensor replaced. What was one object stays one object."""
-    return _rebuilt(root, (), replace, {})
+def rebuilt(root: Any, replace: Callable[[Stored], Any], assemble: Callable[[Any], Any] = QuantizedParts) -> Any:
+    """A copy with each tensor replaced, and quantized ones then assembled. What was one object stays one object."""
+    return _rebuilt(root, (), {Stored: replace, QuantizedParts: assemble}, {})
 
 
-def _rebuilt(node: Any, place: Place, replace: Callable[[Stored], Any], done: dict[int, Any]) -> Any:
+def _rebuilt(node: Any, place: Place, replace: dict[type, Callable[[Any], Any]], done: dict[int, Any]) -> Any:
     kind = type(node)
     if kind is not Stored and kind not in _CONTAINERS:
         _check_leaf(node, place)
@@ -64,13 +69,13 @@ def _rebuilt(node: Any, place: Place, replace: Callable[[Stored], Any], done: di
     if id(node) in done:
         return done[id(node)]
     if kind is Stored:
-        return done.setdefault(id(node), replace(node))
+        return done.setdefault(id(node), replace[Stored](node))
     if len(place) >= MAX_DEPTH:
         raise too_deep()
     items = [_rebuilt(item, (*place, key), replace, done) for key, item in _items(node)]
     if isinstance(node, dict):
         keys = [_rebuilt(key, (*place, key), replace, done) for key in node]
-        return done.setdefault(id(node), kind(dict(zip(keys, items, strict=True))))
+        return done.setdefault(id(node), replace.get(kind, kind)(dict(zip(keys, items, strict=True))))
     return done.setdefault(id(node), kind(items))
 
 

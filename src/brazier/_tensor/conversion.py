@@ -19,6 +19,7 @@ from brazier._ops.op import Array, Call
 from brazier._ops.signature import NUMBERS, Spec, spec_of
 from brazier._ops.value import Value
 from brazier._tensor.base import (
+    Cell,
     TensorBase,
     TensorOrNumber,
     alias,
@@ -191,6 +192,9 @@ def to(
 ) -> Tensor:
     """This tensor on another device, in another dtype, or both. If it is so already, it is returned itself."""
     target, dtype = parse_target(args, device, dtype)
+    if type(self._cell) is not Cell and self._view is None and (dtype or self.dtype).is_floating_point:  # Quantized.
+        wanted = (target or self.device, dtype or self.dtype)
+        return self._cell.converted(*wanted) if copy or wanted != (self.device, self.dtype) else self  # type: ignore[attr-defined]
     result = converted(moved(self, target or self.device), dtype)
     return clone(self) if copy and result is self else result
 

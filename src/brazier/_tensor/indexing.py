@@ -64,9 +64,7 @@ def _basic(shape: Shape, *items: Any) -> Chain:
             dim += spare
         elif type(item) is tuple:
             chosen = range(*slice(*item).indices(shape[dim]))
-            if chosen.step < 0:
-                raise ValueError("index: a slice's step must be positive. Use `flip` to reverse a dimension.")
-            if len(chosen) != shape[dim]:
+            if chosen != range(shape[dim]):
                 chain += shaping.slicing(dim, chosen.start, len(chosen), chosen.step)
             result.append(len(chosen))
             dim += 1

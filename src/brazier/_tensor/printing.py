@@ -53,6 +53,8 @@ def describe(self: Tensor) -> str:
         parts.append(f"device='{self.device}'")
     if self.dtype not in (dtypes.default, dtypes.complex_of(dtypes.default), dtypes.int64, dtypes.bool_):
         parts.append(f"dtype={self.dtype}")
+    if self.is_quantized:
+        parts.append(f"quantized={self._cell.scheme.value.value}")  # type: ignore[attr-defined]
     if (node := node_of(self)) is not None:
         parts.append("requires_grad=True" if node.signature is None else f"grad_fn={node}")
     return f"tensor({', '.join(parts)})"

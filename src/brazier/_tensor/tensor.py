@@ -28,6 +28,7 @@ from brazier._tensor import (
     pointwise,
     printing,
     products,
+    quantizing,
     reductions,
     shaping,
 )
@@ -36,6 +37,7 @@ from brazier._tensor.aliases import strides_of
 from brazier._tensor.base import TensorBase, TensorOrNumber, alias, apply, node_of, require_tensor, set_tensor_class
 from brazier._tensor.in_place_methods import InPlaceMethods
 from brazier._tensor.methods import Methods
+from brazier._tensor.packed import is_quantized
 from brazier._tensor.writes import in_place
 
 _OPERANDS = (TensorBase, float, int, complex, np.number, np.bool_)
@@ -60,6 +62,10 @@ def _converter(dtype: DType) -> Callable[[Tensor], Tensor]:
 
 def _restore(cls: type, array: Array, device: str, requires_grad: bool) -> Tensor:
     return gradients.requires_grad_(alias(creation.tensor(array, device=device), cls), requires_grad)
+
+
+def _restore_quantized(cls: type, cell: Any) -> Tensor:
+    return cell.tensor(cls)
 
 
 class Tensor(Methods, InPlaceMethods):
@@ -101,6 +107,8 @@ class Tensor(Methods, InPlaceMethods):
 
     @property
     def nbytes(self) -> builtins.int:
+        if is_quantized(self):
+            return sum(x.nbytes for x in self._cell.parts() if x is not None)  # type: ignore[attr-defined]
         return self.numel() * self.dtype.itemsize
 
     def is_signed(self) -> builtins.bool:
@@ -183,6 +191,12 @@ class Tensor(Methods, InPlaceMethods):
 
     real = property(complex_numbers.real, complex_numbers.set_real)
     imag = property(complex_numbers.imag, complex_numbers.set_imag)
+
+    # Quantization
+
+    is_quantized = property(is_quantized)
+    quantize = quantizing.quantize
+    dequantize = quantizing.dequantize
 
     # Converting
 
@@ -392,6 +406,8 @@ class Tensor(Methods, InPlaceMethods):
         return {name: value for name, value in self.__dict__.items() if name not in ("_leaf", "_versioned")}
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        if is_quantized(self):
+            return _restore_quantized, (type(self), self._cell), self._attributes()
         return (
             _restore,
             (type(self), conversion.download(self), str(self.device), self.requires_grad),
@@ -406,7 +422,7 @@ class Tensor(Methods, InPlaceMethods):
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
         if not self.is_leaf:
             raise RuntimeError("deepcopy: only a leaf tensor can be copied. Use `detach().clone()`.")
-        memo[id(self)] = result = alias(conversion.clone(alias(self)), type(self))
+        memo[id(self)] = result = alias(conversion.to(alias(self), copy=True), type(self))
         result.__dict__.update(copy.deepcopy(self._attributes(), memo))
         gradients.requires_grad_(result, self.requires_grad).grad = copy.deepcopy(self.grad, memo)
         return result

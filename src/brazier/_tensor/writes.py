@@ -15,8 +15,9 @@ from brazier._ops.creation import FULL
 from brazier._ops.op import Op
 from brazier._ops.signature import NUMBERS, SIGNATURES, Boxed, signature_of
 from brazier._ops.value import Value
-from brazier._tensor import conversion
+from brazier._tensor import conversion, quantizing
 from brazier._tensor.base import TensorBase, TensorOrNumber, alias, apply, node_of, value_of, wrap
+from brazier._tensor.packed import is_quantized
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
@@ -78,7 +79,10 @@ def copy_(self: Tensor, src: TensorOrNumber, non_blocking: bool = False) -> Tens
             f"copy_: cannot write {tuple(src.shape)} into {tuple(self.shape)}. Give the source that shape, or one "
             "that broadcasts to it."
         )
-    _write(self, conversion.moved(src, self.device), tick(), adopt=False)
+    if is_quantized(self):
+        quantizing.assign(self, src)  # type: ignore[arg-type]
+    else:
+        _write(self, conversion.moved(src, self.device), tick(), adopt=False)
     return self
 
 

@@ -100,7 +100,7 @@ def _load_tensor(module: Module, name: str, own: Tensor, source: Any, assign: bo
             own.copy_(source)
     elif isinstance(own, Parameter):
         parameter = source if isinstance(source, Parameter) else Parameter(source, requires_grad=False)
-        module._parameters[name] = parameter.requires_grad_(own.requires_grad)
+        module._parameters[name] = parameter.requires_grad_(own.requires_grad and not source.is_quantized)
     else:
         module._buffers[name] = source
     return None

@@ -74,6 +74,11 @@ def _layers(op: str, module: Module) -> dict[str, Module]:
                 f"{op}: {type(layer).__name__} has extra state or changes its `state_dict`, but a store sees only "
                 "parameters and buffers. Use `state_dict` with `brazier.save` and `brazier.load`."
             )
+        if any(x.is_quantized for _, x in layer._own_state()):
+            raise NotImplementedError(
+                f"{op}: {type(layer).__name__} has quantized weights, but a store holds only plain tensors. "
+                "Use `state_dict` with `brazier.save` and `brazier.load`."
+            )
     return layers
 
 

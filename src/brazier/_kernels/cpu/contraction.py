@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from brazier import _lang as lang
 from brazier._core.shapes import numel
+from brazier._kernels.cpu.quantized import decode_panel
 from brazier._kernels.cpu.tiles import Tile, accumulate, pack
 from brazier._kernels.evaluation import Point
 from brazier._kernels.program import Product, Program, is_multiple
@@ -103,7 +104,10 @@ def contraction(product: Product, epilogue: Program, blocking: Blocking, task_ro
             for column in range(0, columns, tile.width):
                 target = panels + column * blocking.depth + run * depth * tile.width
                 source, sizes = b + dot(place, b_inner) + column * b_column, (depth, min(tile.width, columns - column))
-                pack(target, tile.width, tile.width, tile.lanes, source, (b_inner[-1], b_column), sizes)
+                if product.codes is None:
+                    pack(target, tile.width, tile.width, tile.lanes, source, (b_inner[-1], b_column), sizes)
+                else:
+                    decode_panel(target, tile, product.codes, (first_k, first_column + column), sizes)
 
         for row in range(0, rows, tile.rows):
             if blocking.packs_a:

@@ -1,4 +1,4 @@
-"""The work that has kernels of its own on a CPU: attention, and running sums."""
+"""The work that has kernels of its own on a CPU: attention, quantized products, and running sums."""
 
 from __future__ import annotations
 
@@ -10,12 +10,17 @@ from brazier import _lang as lang
 from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._core.shapes import Shape, numel
-from brazier._core.sizes import ceil_div, current, larger
+from brazier._core.sizes import ceil_div, current, larger, round_up
 from brazier._kernels.cpu.attention import QUERIES, Problem, attention, attention_backward
+from brazier._kernels.cpu.quantized import TOGETHER, Codes, decoding_product
 from brazier._kernels.cpu.tiles import Tile
 from brazier._kernels.launch import Launch, Runtime, Strided, launch
+from brazier._kernels.program import Product, Program, Step, Store
 from brazier._kernels.target import Results, Routine
 from brazier._lang import Expr
+from brazier._ops.elementwise import arrange, widen
+from brazier._ops.quantized import Packing, QuantValue, finished, spread
+from brazier._ops.views import pad, permute, reshape
 
 
 class Attention(Routine):
@@ -63,6 +68,61 @@ class AttentionBackward(Attention):
         problem, work = self._problem(nodes[3], nodes[5], causal)
         arguments = (problem, tuple(operands[:6]), *(*operands, None)[6:8], tuple(results))
         return [launch(attention_backward, *arguments, tasks=numel(problem.batch), work=3 * work)]
+
+
+class QuantizedProduct(Routine):
+    """`(x, words, scales)`, with `x` as (rows, inner) or, if it has few rows, as (rows, fields, words)."""
+
+    _FEW_ROWS = 4
+
+    def __init__(self, lanes: int, threads: int, contraction: Callable[[Product, Program], Launch]) -> None:
+        self._lanes, self._threads, self._contraction = lanes, threads, contraction
+
+    def linear(self, x: Any, words: Any, scales: Any, *bias: Any, packing: Packing) -> Any:
+        """None unless blocks hold whole words, and vectors of words do not straddle them."""
+        count, length = packing.value.per_word, operator.index(words.shape[1])
+        block, spare = (length, 0) if scales.shape[1] == 1 else divmod(packing.block[1], count)
+        if x.dtype is dtypes.float64 or spare or (block < length and block % self._lanes and self._lanes % block):
+            return None
+        rows = numel(x.shape[:-1])
+        left = reshape(widen(x), (rows, x.shape[-1]))
+        if rows <= self._FEW_ROWS:
+            left = reshape(pad(left, {1: (0, length * count - x.shape[-1])}), (rows, length, count))
+            left = arrange(permute(left, (0, 2, 1)), (0, 1, 2))
+        scales = spread(scales, (packing.block[0], 1), (words.shape[0], scales.shape[1]))
+        operands = left, arrange(words, (0, 1)), arrange(scales, (0, 1))
+        return finished(self(*operands, attrs=(packing.value, block))[0], x, bias)
+
+    def flops(self, nodes: Sequence[Any], *_: Any) -> Shape:
+        return (2, *nodes[0].shape, nodes[1].shape[0])
+
+    def results(self, x: Any, words: Any, *_: Any) -> Results:
+        return [((x.shape[0], words.shape[0]), dtypes.float32, None)]
+
+    def launches(
+        self, nodes: Sequence[Any], operands: Sequence[Any], results: Sequence[Any], value: QuantValue, block: int
+    ) -> list[Launch]:
+        (x, words, scales), (out,) = operands, results
+        (rows, *inner), (columns, length) = nodes[0].shape, nodes[1].shape
+        codes = Codes(words, scales, value, operator.index(length), block)
+        if len(inner) == 1:
+            steps = (
+                Step("axis", None, attr=0),
+                Step("axis", None, attr=1),
+                Step("index", None, (0, 1), (0, out.strides)),
+            )
+            store = Store(out.buffer, out.offset, 2, 3)
+            epilogue = Program((rows, columns), (), (*steps, Step("product", dtypes.float32)), (store,))
+            return [
+                self._contraction(
+                    Product((), (rows,), columns, tuple(inner), x, words, dtypes.float32, codes), epilogue
+                )
+            ]
+        work = 4 * current(rows * columns * numel(inner))
+        tasks = 1 if work < 1 << 18 else 4 * self._threads
+        per_task = round_up(ceil_div(columns, tasks), TOGETHER)
+        arguments = (codes, x, out, Runtime(rows), Runtime(columns), self._lanes, Runtime(per_task))
+        return [launch(decoding_product, *arguments, tasks=ceil_div(columns, per_task), work=work)]
 
 
 @lang.kernel

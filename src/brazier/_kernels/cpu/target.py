@@ -20,6 +20,7 @@ from brazier._ops.attention import ATTENTION, ATTENTION_BACKWARD
 from brazier._ops.elementwise import arrange, cast, widen
 from brazier._ops.op import Op
 from brazier._ops.products import CONTRACT, Roles, contract_by_summing
+from brazier._ops.quantized import QUANTIZED_LINEAR
 from brazier._ops.reductions import CUMSUM, sum_over
 from brazier._ops.sorting import ARGSORT
 from brazier._ops.views import expand
@@ -40,6 +41,7 @@ class CpuTarget(Target):
         self._attention = routines.Attention(self._tile)
         self._attention_backward = routines.AttentionBackward(self._tile)
         self._running_sum = routines.RunningSum()
+        self._quantized = routines.QuantizedProduct(processor.vector_bytes // 4, threads, self.contraction)
 
     def _tile(self, dtype: DType) -> Tile:
         return Tile(6, self._processor.vector_registers // 8, self._processor.vector_bytes // dtype.itemsize)
@@ -47,6 +49,8 @@ class CpuTarget(Target):
     def rewrite(self, op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
         if op is CONTRACT:
             return _prepared_product(*inputs, *attrs)
+        if op is QUANTIZED_LINEAR:
+            return self._quantized.linear(*inputs, packing=attrs[0])
         if op is ARGSORT:
             return cast(_MERGE_SORT.argsort(*inputs, *attrs), dtypes.int64)
         if op is CUMSUM:
@@ -119,7 +123,7 @@ class CpuTarget(Target):
     def _blocking(self, product: Product) -> Blocking:
         tile, length, runs = self._fitted_tile(product), product.inner[-1], numel(product.inner[:-1])
         if isinstance(length, int) and isinstance(runs, int):
-            run = min(length, round_up(ceil_div(length, ceil_div(length, _DEPTH)), 8))
+            run = min(length, round_up(ceil_div(length, ceil_div(length, _DEPTH)), 16))
             group = ceil_div(runs, ceil_div(runs, _DEPTH // run)) if run == length else 1
             depth, is_single = group * run, group == runs and run == length
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,11 +24,12 @@ from brazier._ops.elementwise import cast, where, widen
 from brazier._ops.indexing import PUT
 from brazier._ops.op import Op
 from brazier._ops.products import CONTRACT
+from brazier._ops.quantized import DEQUANTIZE, QUANTIZED_LINEAR, Packing, batched, finished
 from brazier._ops.reductions import CUMSUM, sum_over
 from brazier._ops.sorting import ARGSORT
-from brazier._ops.views import expand, narrow, pad
+from brazier._ops.views import expand, narrow, pad, reshape, unsqueeze
 
-_THREADS = 256
+_THREADS, _FEW_ROWS = 256, 4
 _RUNNING_SUM = RunningSum()
 _MERGE_SORT = MergeSort(stretch=4, workers=128, threads=128)
 
@@ -76,6 +78,8 @@ class GpuTarget(Target):
             return self._attention_backward(grad, expected, normalisers, *_with_full_mask(*rest), attrs=attrs)
         if op is CAT and len(inputs) == 2 and attrs[0] < len(inputs[0].shape) - 1:
             return _selected(*inputs, *attrs) if current(sum(numel(x.shape) for x in inputs)) <= 1 << 22 else None
+        if op is QUANTIZED_LINEAR and numel(inputs[0].shape[:-1]) <= _FEW_ROWS:
+            return _decoding_sum(*inputs, packing=attrs[0])
         if op is ARGSORT:
             return cast(_MERGE_SORT.argsort(*inputs, *attrs), dtypes.int64)
         if op is CUMSUM:
@@ -129,6 +133,13 @@ class GpuTarget(Target):
 
 def _with_full_mask(query: Any, key: Any, value: Any, scale: Any, *mask: Any) -> list[Any]:
     return [query, key, value, scale, *[expand(x, (*query.shape[:-1], key.shape[-2])) for x in mask]]
+
+
+def _decoding_sum(x: Any, words: Any, scales: Any, *bias: Any, packing: Packing) -> Any:
+    """A product with few rows as a fused sum. Each row decodes the weight for itself, so that it is not stored."""
+    rows, length = operator.index(numel(x.shape[:-1])), x.shape[-1]
+    weight = DEQUANTIZE(expand(words, (rows, *words.shape)), unsqueeze(scales, 0), attrs=batched(packing, rows, length))
+    return finished(sum_over(reshape(widen(x), (rows, 1, length)) * weight, (2,), keepdim=False), x, bias)
 
 
 def _selected(first: Any, second: Any, dim: int) -> Any:

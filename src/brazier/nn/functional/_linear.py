@@ -8,15 +8,22 @@ from brazier._ops import products
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.indexing import EMBEDDING, TAKE, Lookup
 from brazier._ops.promotion import require_index
+from brazier._ops.signature import signature_of
 from brazier._tensor import creation, pointwise
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.indexing import check_range
+from brazier._tensor.packed import PackedCell, is_quantized
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._norms import vector_norm
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, for an input of (..., in) and a weight of (out, in) or (in,)."""
+    if type(getattr(weight, "_cell", None)) is PackedCell and _reads_packed(weight):
+        operands = (input,) if bias is None else (input, bias)
+        if all(isinstance(x, Tensor) and x._spec.dtype is weight._spec.dtype for x in operands):
+            signature_of(products.linear, (), input._spec, weight._spec, *[x._spec for x in operands[1:]])  # Checks.
+            return weight._cell.linear(*operands)  # type: ignore[attr-defined]
     try:
         if bias is None:
             return apply(products.linear, (), input, weight)
@@ -25,6 +32,10 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         if weight.ndim != 1:
             raise
     return linear(input, weight.unsqueeze(0), bias).squeeze(-1)
+
+
+def _reads_packed(weight: Tensor) -> bool:
+    return is_quantized(weight) and weight._node is None and len(weight._spec.shape) == 2
 
 
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -68,6 +79,8 @@ def embedding(
     check_range("embedding", input, shape[0])
     if max_norm is not None:
         _shorten_rows(weight.detach(), input.flatten(), max_norm, norm_type)
+    if _reads_packed(weight):
+        return weight._cell.rows(input)  # type: ignore[attr-defined]
     rows = apply(EMBEDDING, (None if padding_idx is None else padding_row(padding_idx, shape[0]),), weight, input)
     if scale_grad_by_freq and rows.requires_grad:
         ids = input.flatten()

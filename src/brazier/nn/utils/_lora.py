@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 
-from brazier._core import dtypes
-from brazier._ops import views
-from brazier._ops.elementwise import cast, widen
+from brazier._ops.elementwise import cast
 from brazier._tensor.parameter import Parameter
-from brazier._tensor.pointwise import where
-from brazier._tensor.shaping import stack
+from brazier._tensor.schemes import QuantScheme
 from brazier._tensor.tensor import Tensor
 from brazier.nn import functional as F
 from brazier.nn._linear import Linear, reset_by_fan_in
@@ -37,34 +33,6 @@ class LowRank(Module):
         return f"rank={len(self.lora_A)}, {self._settings('scale')}"
 
 
-class BlockQuantized(Module):
-    """Stores a weight as bytes of codes, and the largest magnitude of each block, which the top code stands for."""
-
-    def __init__(self, shape: tuple[int, ...], bits: int, block_size: int) -> None:
-        super().__init__()
-        self.shape = shape
-        self.bits = bits
-        self.block_size = block_size
-        #: Codes run from 0 to twice this, which stands for zero.
-        self._zero = 2 ** (bits - 1) - 1
-
-    def right_inverse(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        flat = views.pad(weight.flatten(), {0: (0, -weight.numel() % self.block_size)})
-        blocks = flat.view(len(flat) // self.block_size, self.block_size)
-        scales = blocks.abs().amax(1, keepdim=True)
-        codes = cast((widen(blocks) / where(scales == 0, 1, scales) * self._zero).round() + self._zero, dtypes.uint8)
-        return (codes if self.bits == 8 else codes[:, ::2] | codes[:, 1::2] << 4), scales
-
-    def forward(self, codes: Tensor, scales: Tensor) -> Tensor:
-        if self.bits == 4:
-            codes = stack([codes & 15, codes >> 4], -1).flatten(1)
-        values = (cast(codes, scales.dtype.widened) - self._zero) * (widen(scales) / self._zero)
-        return cast(values, scales.dtype).flatten()[: math.prod(self.shape)].view(self.shape)
-
-    def extra_repr(self) -> str:
-        return self._settings("bits", "block_size")
-
-
 class LoRALinear(Linear):
     """Sends its input through the two factors, so that neither their product nor its gradient is ever formed."""
 
@@ -86,7 +54,7 @@ def _adapt(
     rank: int,
     alpha: float | None,
     group: ParamGroup | str | None,
-    blocks: tuple[int, int] | None,
+    scheme: QuantScheme | None,
 ) -> None:
     if rank < 1:
         raise ValueError(f"{op}: the rank must be positive, but is {rank}.")
@@ -98,13 +66,16 @@ def _adapt(
     chosen = [x for x in group_of(group).parameters(root) if x in owners and x.ndim == 2 and x.is_floating_point()]
     if not chosen:
         raise ValueError(f"{op}: the group has no plain weight of {type(root).__name__} with two dimensions.")
+    for weight in chosen if scheme else ():
+        scheme._packing(weight.shape)  # type: ignore[union-attr]  # So that a block which does not fit changes nothing.
     factors = {x for module in root.modules() if isinstance(module, LowRank) for x in module.parameters()}
     for parameter in root.parameters():
         if parameter not in factors:
             parameter.requires_grad_(False).grad = None
     for weight in chosen:
-        steps: list[Module] = [] if blocks is None else [BlockQuantized(tuple(weight.shape), *blocks)]
-        chain = ParametrizationList([*steps, LowRank(weight, rank, rank if alpha is None else alpha)], weight)
+        if scheme is not None and not weight.is_quantized:
+            weight.data = weight.quantize(scheme)
+        chain = ParametrizationList([LowRank(weight, rank, rank if alpha is None else alpha)], weight)
         for module, name in owners[weight]:  # One chain serves all of them, so that tied weights stay tied.
             parametrize._install(module, name, chain)
             if parametrize.type_before_parametrizations(module) is Linear:
@@ -126,13 +97,10 @@ def apply_qlora(
     rank: int = 8,
     alpha: float | None = None,
     group: ParamGroup | str | None = None,
-    bits: int = 4,
-    block_size: int = 64,
+    scheme: QuantScheme | None = None,
 ) -> M:
-    """`apply_lora`, with the adapted weights stored in 4 or 8 bits, on evenly spaced levels for each block."""
-    if bits not in (4, 8) or block_size < 2 or block_size % 2:
-        raise ValueError(f"apply_qlora: bits must be 4 or 8 and block_size even, but they are {bits} and {block_size}.")
-    _adapt("apply_qlora", module, rank, alpha, group, (bits, block_size))
+    """`apply_lora`, with the adapted weights quantized: by default to 4 bits, in blocks of 32."""
+    _adapt("apply_qlora", module, rank, alpha, group, scheme or QuantScheme("int4", 32))
     return module
 
 

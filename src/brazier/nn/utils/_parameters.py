@@ -81,9 +81,9 @@ def freeze(module: M, group: ParamGroup | str | None = None) -> M:
 
 
 def unfreeze(module: M, group: ParamGroup | str | None = None) -> M:
-    """Undoes `freeze`. Integer parameters cannot be trained, and stay as they are."""
+    """Undoes `freeze`. Integer and quantized parameters cannot be trained, and stay as they are."""
     for parameter in _chosen("unfreeze", module, group):
-        parameter.requires_grad_(parameter.dtype.is_inexact)
+        parameter.requires_grad_(parameter.dtype.is_inexact and not parameter.is_quantized)
     return module
 
 
