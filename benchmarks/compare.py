@@ -30,13 +30,16 @@ MODELS = [
     "gpt2_decode",
 ]
 KERNELS = ["gelu_by_hand", "softmax_by_hand", "matmul", "attention"]
+FAMILIES = ["mobile_infer", "mobile_train", "llama_train", "unet_train", "odd_train", "varying_lengths"]
+IN_BFLOAT16 = ["bert_bfloat16", "autocast_train"]
+FAMILIES += IN_BFLOAT16
 CONTENDERS = ["eager", "compile", "graphs", "onnxruntime", "numpy", "brazier"]  # graphs: torch.compile with CUDA graphs
 CACHE_SETTINGS = ["BRAZIER_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH"]
 
 
 def takes_part(contender, workload, on_gpu):
     return {
-        "graphs": on_gpu and workload in MODELS and workload != "gpt2_decode",
+        "graphs": on_gpu and workload in MODELS + FAMILIES and workload not in ("gpt2_decode", "varying_lengths"),
         "onnxruntime": not on_gpu and workload.endswith("_infer"),
         "numpy": not on_gpu and workload == "matmul",
     }.get(contender, True)
@@ -65,7 +68,7 @@ def compare(workload, options):
                     runs[contender].append(measure(contender, workload, options, folder))
                     sample, expected = np.array(runs[contender][-1]["sample"]), runs["eager"][0]["sample"]
                     distance = np.linalg.norm(sample - expected) / np.linalg.norm(expected)
-                    if not distance < (4e-2 if on_gpu else 1e-3):
+                    if not distance < (4e-2 if on_gpu or workload in IN_BFLOAT16 else 1e-3):
                         raise RuntimeError(f"WRONG RESULT, relative error {distance:.1e}")
                 except RuntimeError as error:
                     print(f"{workload:16}{contender:12}{error}", flush=True)
@@ -94,13 +97,14 @@ def ratios(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", default=MODELS + KERNELS)
+    parser.add_argument("--families", dest="more", action="store_true", help="run the workloads of families.py instead")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--contenders", type=lambda text: text.split(","), default=CONTENDERS)
     parser.add_argument("--seconds", type=float, default=2.0)
     parser.add_argument("--rounds", type=int, help="default: 3 on the CPU, where neighbours add noise; 1 on a GPU")
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
-    table = {workload: compare(workload, options) for workload in options.workloads}
+    table = {workload: compare(workload, options) for workload in (FAMILIES if options.more else options.workloads)}
     if options.json:
         options.json.write_text(json.dumps(table, indent=1))
     if "brazier" not in options.contenders:

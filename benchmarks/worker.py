@@ -5,6 +5,7 @@ import statistics
 import sys
 import time
 
+import families
 import framework
 import numpy as np
 import workloads
@@ -20,7 +21,7 @@ def timed(step):
 
 
 def main(name, seconds, path):
-    step = getattr(workloads, name)()
+    step = getattr(workloads if hasattr(workloads, name) else families, name)()
     framework.synchronize()
     cold = 0.0
     for _ in range(COLD_STEPS):

@@ -7,6 +7,7 @@ from brazier._backends.trace import Trace
 from brazier._fusion import planner
 from brazier._kernels.gpu.hardware import Gpu
 from brazier._kernels.gpu.target import GpuTarget
+from examples import custom_kernel
 
 pytest.importorskip("cuda.bindings", reason="the `cuda` extra is not installed")
 F = bz.nn.functional
@@ -15,6 +16,13 @@ GPUS = [Gpu("Turing", 75, 40, 64 << 10), Gpu("Hopper", 90, 132, 227 << 10)]
 
 def with_gradients(result, *inputs):
     return [result, *bz.autograd.grad(result.float().square().sum(), inputs)]
+
+
+def _custom(x):
+    out, tile = bz.empty(40, 40), 8
+    kernel = bz.kernel(custom_kernel.tiled_matmul.__wrapped__)
+    kernel[(5, 5), (tile, tile)](out, x, x.t(), bz.zeros(40), custom_kernel.relu, tile)
+    return [out]
 
 
 FAMILIES = {
@@ -29,6 +37,8 @@ FAMILIES = {
     ],
     "convolution": lambda new: with_gradients(F.conv2d(x := new(2, 8, 6, 6), w := new(16, 8, 3, 3), padding=1), x, w),
     "quantized": lambda new: [F.linear(new(2, 256), new(24, 256).quantize(bz.quantization.QuantScheme("e2m1", 32)))],
+    "sort": lambda new: list(new(3, 1000).sort()),
+    "custom": lambda new: _custom(new(40, 24).detach().float()),
     "attention": lambda new: with_gradients(
         F.scaled_dot_product_attention(*[q := new(2, 2, 80, 64)] * 3, is_causal=True), q
     ),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import itertools
 import struct
@@ -14,12 +15,13 @@ import numpy as np
 from brazier import _lang as lang
 from brazier._backends.plans import Sizes, Table
 from brazier._backends.stream import StreamBackend
-from brazier._codegen.llvm import SYMBOL, print_llvm
+from brazier._codegen.llvm import SYMBOL, Assembly, print_llvm
 from brazier._core import dtypes, settings
 from brazier._core.counters import COUNTERS
 from brazier._core.device import Device
 from brazier._core.memo import Memo
 from brazier._core.shapes import inverse_permutation
+from brazier._core.sizes import evaluated
 from brazier._fusion.planner import Plan
 from brazier._kernels.cpu.target import CpuTarget
 from brazier._kernels.launch import Kernel, Launch
@@ -47,6 +49,13 @@ class _Code(NamedTuple):
     address: int
     scratch_bytes: int
     library: Any
+
+
+def _printed(kernel: Kernel) -> Assembly:
+    function = kernel.build(_DIALECT)
+    if "ir" in settings.DEBUG:
+        settings.show("ir", str(function))
+    return print_llvm(function)
 
 
 class _Executable:
@@ -124,14 +133,40 @@ class _Binding:
         spent = 0.0
         for position in range(int(self.position[0]), len(self.launches)):
             launch = self.plan.launches[position]
-            if launch.rivals and spent < _TUNING_SECONDS:
+            if launch.rivals and (spent < _TUNING_SECONDS or settings.CHECK_TUNING):
                 self.team.run(*self.addresses, position)
                 choices, started = [launch, *launch.rivals], time.perf_counter()
+                if settings.CHECK_TUNING:
+                    self._compare(position, choices)
                 best = autotune.choose(
                     launch.problem, range(len(choices)), functools.partial(self._trial, position, choices)
                 )
                 self._use(position, choices[best])
                 spent += time.perf_counter() - started
+
+    def _compare(self, position: int, choices: list[Launch]) -> None:
+        """Each starts from spoiled results, so that an element which it skips shows too."""
+        launch = choices[0]
+        addresses = dict(zip(launch.parameters, self.words[self.table.places(launch)].tolist(), strict=True))
+        results = [
+            np.ctypeslib.as_array((ctypes.c_uint8 * evaluated(x.nbytes, self.sizes.given)).from_address(addresses[x]))
+            for x in launch.results
+        ]
+        originals = [x.copy() for x in results]
+
+        def run(choice: int) -> list[Array]:
+            for x, original in zip(results, originals, strict=True):
+                x[:] = ~original
+            self._trial(position, choices, choice)()
+            return [x.copy() for x in results]
+
+        try:
+            autotune.require_agreement(launch.problem, range(len(choices)), run, slack=0)
+        finally:
+            for x, original in zip(results, originals, strict=True):
+                x[:] = original
+            self._use(position, launch)
+            self.position[0], self.runs = position, self.runs + 1
 
     def _trial(self, position: int, choices: list[Launch], choice: int) -> Callable[[], float]:
         def trial() -> float:
@@ -151,18 +186,15 @@ class CpuBackend(StreamBackend):
     def _team(self) -> Team:
         return Team(host.thread_count())
 
-    def _code(self, kernel: Kernel) -> _Code:
-        if kernel not in self._codes:
-            function = kernel.build(_DIALECT)
-            if "ir" in settings.DEBUG:
-                settings.show("ir", str(function))
-            text, scratch_bytes = print_llvm(function)
-            library = jit.load(text, SYMBOL)
-            return self._codes.keep(kernel, _Code(library[SYMBOL], scratch_bytes, library))
-        return self._codes[kernel]
-
     def compile(self, plan: Plan, table: Table) -> _Executable:
-        codes = [self._code(launch.kernel) for launch in plan.launches]
+        kernels = [launch.kernel for launch in plan.launches]
+        known = {kernel: self._codes[kernel] for kernel in kernels if kernel in self._codes}
+        missing = [kernel for kernel in dict.fromkeys(kernels) if kernel not in known]
+        assemblies, texts = itertools.tee(map(_printed, missing))
+        libraries = jit.load_all((each.text for each in texts), SYMBOL)
+        for kernel, assembly, library in zip(missing, assemblies, libraries, strict=True):
+            known[kernel] = self._codes.keep(kernel, _Code(library[SYMBOL], assembly.scratch_bytes, library))
+        codes = [known[kernel] for kernel in kernels]
         self._team.reserve_scratch(max([code.scratch_bytes for code in codes], default=0))
         return _Executable(plan, table, codes)
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
+import functools
 import os
 import threading
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 from weakref import ref
 
@@ -16,10 +17,13 @@ from brazier._backends.trace import Trace
 from brazier._core import profiling, settings
 from brazier._core.device import Device
 from brazier._core.errors import index_error
+from brazier._core.shapes import Order
 from brazier._fusion.planner import Plan
 from brazier._kernels.target import Target
+from brazier._ops.convolution import CONVOLUTION, filter_order
+from brazier._ops.elementwise import COPY
 from brazier._ops.op import Array
-from brazier._ops.signature import NUMBERS, Signature, Spec
+from brazier._ops.signature import NUMBERS, Signature, Spec, signature_of
 from brazier._ops.value import Backend, Value
 from brazier._runtime.pool import Block, Pool, size_class
 
@@ -146,6 +150,23 @@ class StreamBackend(Backend):
                 trace.roll_back()
                 raise
             return values if signature.returns_list else value
+
+    def runner(self, signature: Signature) -> Callable[[Signature, Sequence[Any]], Any]:
+        order = filter_order(signature.inputs[1].shape) if signature.op is CONVOLUTION else None
+        return self.run if order is None else functools.partial(self._run_convolution, order)
+
+    def _run_convolution(self, order: Order, signature: Signature, inputs: Sequence[Any]) -> Any:
+        """Filters that are stored as they were loaded get their kernel's layout, once and in place of the old one."""
+        weight = inputs[1]
+        if type(weight) is Value and type(weight.buffer) is Block and weight.buffer.order is None:
+            with self._lock:
+                outer, self._current.trace = self._current.trace, None
+                try:
+                    arranged = self._computed(self.run(signature_of(COPY, (order,), weight.spec), (weight,)))
+                finally:
+                    self._current.trace = outer
+                hold(weight, arranged.buffer)
+        return self.run(signature, inputs)
 
     def _slot_of_input(self, trace: Trace, value: Value) -> int:
         return trace.inputs.setdefault(self._computed(value).buffer, ~len(trace.inputs))

@@ -30,6 +30,8 @@ DEVICE = os.environ.get("BRAZIER_DEVICE") or "cpu"
 NUM_THREADS = _thread_count(os.environ.get("BRAZIER_NUM_THREADS", ""))
 #: An LLVM processor name, such as `haswell`, to compile for in place of this machine's own.
 CPU_TARGET = os.environ.get("BRAZIER_CPU_TARGET") or None
+#: Whether autotune compares what its candidates compute.
+CHECK_TUNING = os.environ.get("BRAZIER_CHECK_TUNING", "") not in ("", "0")
 _CACHE_DIR = os.environ.get("BRAZIER_CACHE_DIR")
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from brazier._core import settings
 from brazier._core.device import Device
 
 if TYPE_CHECKING:
@@ -61,4 +62,6 @@ def fastest(problem: str, device: Device, configs: Sequence[Config], run: Callab
         trial(config)  # Compiles.
         return functools.partial(trial, config)
 
+    if settings.CHECK_TUNING:  # Configurations may add in different orders.
+        autotune.require_agreement(problem, configs, lambda each: [x.double().numpy() for x in run(each)], slack=1e-2)
     return autotune.choose(f"{problem} on {_hardware(device)}", configs, prepare)

@@ -187,7 +187,8 @@ class _Emitter:
         else:
             launch = self._target.loops(loop_program(group, kept, self._buffers, self._check))
         # Autotune runs a launch many times, which must not change its inputs.
-        return [launch._replace(rivals=()) if overwrites else launch]
+        results = tuple(self._real(self._buffers[stage.node]) for stage in kept)
+        return [launch._replace(rivals=()) if overwrites else launch._replace(results=results)]
 
     def _results(self, call: Node) -> list[Node]:
         return [node for node in self._storage.nodes if node.op is RESULT and node.inputs[0] is call]

@@ -113,6 +113,8 @@ class Launch(NamedTuple):
     problem: str = ""
     #: Their buffers, offsets, sizes and strides are given as positions among the parameters.
     maps: tuple[TensorMap, ...] = ()
+    #: If it has rivals, the buffers that they write to.
+    results: tuple[Buffer, ...] = ()
 
 
 def launch(source: Callable[..., None], *arguments: Any, tasks: Extent, work: int, threads: int = 1) -> Launch:

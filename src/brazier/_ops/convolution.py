@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from brazier._core.errors import ShapeError
-from brazier._core.shapes import Shape, Size, numel
+from brazier._core.shapes import Order, Shape, Size, numel
 from brazier._core.sizes import Extent, ceil_div
 from brazier._ops.elementwise import Gradients, arrange, cast, widen
 from brazier._ops.op import Call, Op, Operand, Result
@@ -57,6 +57,11 @@ def _correlate(x: Operand, weight: Operand, windows: Windows, counts: Shape, gro
 
 def _channels_innermost(filters: Operand) -> Any:
     return arrange(filters, (*range(2, len(filters.shape)), 0, 1))
+
+
+def filter_order(shape: Shape) -> Order | None:
+    """The layout that kernels read filters in and write their gradients in, or None if the usual one does as well."""
+    return (*range(2, len(shape)), 1, 0) if shape[0] > 1 and numel(shape[2:]) > 1 and numel(shape) >= 1024 else None
 
 
 class Convolution(Op):

@@ -92,7 +92,7 @@ class Signature:
             spec_of(shape, dtype, self.device) for shape, dtype in (results if op.returns_list else [results])
         ]
         self.is_complex = any(spec.dtype.is_complex for spec in (*inputs, *self.outputs))
-        self.run = self.run_on_pairs if self.is_complex else self.device._backend.run
+        self.run = self.run_on_pairs if self.is_complex else self.device._backend.runner(self)
         self.seconds: float = self.device._backend.estimate(self)
         self.returns_list = op.returns_list
         #: Whether it goes on the tape when an operand needs a gradient.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from brazier._core.device import Device
@@ -39,6 +39,10 @@ class Backend(ABC):
 
         An input is a value, a Python number, or a view as the pair of its signature and its base's value.
         """
+
+    def runner(self, signature: Signature) -> Callable[[Signature, Sequence[Any]], Any]:
+        """`run`, or something that also prepares this signature's operands."""
+        return self.run
 
     @abstractmethod
     def upload(self, array: Array, spec: Spec) -> Value:

@@ -3,9 +3,12 @@
 import functools
 import logging
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 from brazier._core import settings
+from brazier._core.errors import KernelError
 from brazier._runtime import disk_cache
 
 T = TypeVar("T")
@@ -47,6 +50,17 @@ def choose(problem: str, candidates: Sequence[T], prepare: Callable[[T], Callabl
             times = "".join(f"\n  {s * 1e6:10.1f} us  {c}" for c, s in zip(candidates, seconds, strict=True))
             settings.show("timings", f"tuned {problem}{times}")
     return candidates[choice[0]]
+
+
+def require_agreement(problem: str, candidates: Sequence[T], run: Callable[[T], Sequence[Any]], slack: float) -> None:
+    """Raises unless `run` gives the same arrays for all, to within `slack` times an array's largest finite element."""
+    expected = run(candidates[0])
+    for candidate in candidates[1:]:
+        for ours, theirs in zip(run(candidate), expected, strict=True):
+            bound = slack and slack * np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+            if not np.allclose(ours, theirs, rtol=0, atol=bound, equal_nan=True):
+                raise KernelError(f"autotune: {candidate} and {candidates[0]} give different results for {problem}.")
+    _LOG.info("%d candidates agree: %s", len(candidates), problem)
 
 
 def _race(candidates: Sequence[T], prepare: Callable[[T], Callable[[], float]]) -> list[float]:

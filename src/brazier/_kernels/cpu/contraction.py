@@ -34,6 +34,8 @@ class Blocking(NamedTuple):
     #: Whether one such block covers the inner dimension.
     is_single: bool
     packs_a: bool
+    #: Whether `b` comes from beyond the core's cache, so that each block is fetched while the one before is used.
+    looks_ahead: bool
 
 
 @lang.function
@@ -68,6 +70,14 @@ def _pack_rows(target: Pointer, tile: Tile, depth: int, source: Pointer, step: E
         for t in range(safe, tiles):
             last = source.load(k * step + t * tile.rows, 8, first_lanes(rows - t * tile.rows, 8))
             target.store((t * (depth + _SPILL) + k) * tile.rows, last)
+
+
+@lang.function
+def _fetch(start: Pointer, step: Expr, first: Expr, last: Expr, length: Expr) -> None:
+    """Starts to fetch some of the stretches of memory that a block of `b` consists of."""
+    for stretch in range(first, last):
+        for at in range(0, length, 64 // start.dtype.itemsize):
+            start.prefetch(stretch * step + at)
 
 
 @lang.kernel
@@ -108,6 +118,17 @@ def contraction(product: Product, epilogue: Program, blocking: Blocking, task_ro
                     pack(target, tile.width, tile.width, tile.lanes, source, (b_inner[-1], b_column), sizes)
                 else:
                     decode_panel(target, tile, product.codes, (first_k, first_column + column), sizes)
+        if blocking.looks_ahead:
+            is_last = block == blocks - 1
+            later = unravel(lang.special("task") + lang.convert(is_last).to(lang.ramp(1).dtype), grid)
+            group, cut = (0, 0) if blocking.is_single else split(lang.where(is_last, 0, block + 1), cuts)
+            place = [*unravel(later[0], product.batch), later[2] * task_columns]
+            place += [*unravel(group * blocking.runs, product.inner[:-1]), cut * blocking.run]
+            ahead = product.b.buffer + product.b.offset + dot(place, product.b.strides)
+            by_rows, positions = lang.is_static(b_column, 1), blocking.runs * blocking.run
+            stretches, step, reach = (positions, b_inner[-1], columns) if by_rows else (columns, b_column, positions)
+            quota = lang.pieces(stretches, lang.pieces(rows, tile.rows) * lang.pieces(columns, tile.width))
+            fetched = lang.convert(0)
 
         for row in range(0, rows, tile.rows):
             if blocking.packs_a:
@@ -128,6 +149,9 @@ def contraction(product: Product, epilogue: Program, blocking: Blocking, task_ro
             strip = results + (0 if blocking.is_single else row * blocking.columns)
             for panel in range(lang.pieces(columns, tile.width)):
                 totals, right = tile.zeros(dtype), panels + panel * panel_size
+                if blocking.looks_ahead:
+                    _fetch(ahead, step, fetched, min(fetched + quota, stretches), reach)
+                    fetched = fetched + quota
                 if blocking.packs_a:
                     totals = accumulate(tile, totals, lines, tile.rows, right, tile.width, runs * depth)
                 else:

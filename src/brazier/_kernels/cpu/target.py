@@ -30,7 +30,14 @@ from brazier._runtime.cpu.host import Processor
 # Less work than this is not worth another thread's cache misses.
 _WORK_PER_TASK = 60_000
 _FLOPS_PER_TASK = 400_000
-_DEPTH, _ROWS = 512, 384
+import os
+
+
+def T(n, d):
+    return int(os.environ.get("T_" + n, d))
+
+
+_DEPTH, _ROWS = T("D", 512), T("R", 384)
 _MERGE_SORT = MergeSort(stretch=512, workers=16, threads=1)
 
 
@@ -130,11 +137,17 @@ class CpuTarget(Target):
             run = larger(1, smaller(length, _DEPTH))
             group, depth, is_single = ceil_div(_DEPTH + 1, run + 1), 2 * _DEPTH, False
             group = smaller(group, 1) if runs == 1 else group
-        fits = self._processor.l2_bytes // 2 // (depth * product.dtype.itemsize) // tile.width
+        looks_ahead = _is_worth_fetching(product, self._processor.l2_bytes)
+        fits = (
+            self._processor.l2_bytes
+            // (T("L2A", 4) if looks_ahead else T("L2", 2))
+            // (depth * product.dtype.itemsize)
+            // tile.width
+        )
         columns = tile.width * max(1, min(fits, 512 // tile.width, ceil_div(current(product.columns), tile.width)))
         _, a_rows, a_inner = product.a_strides()
         packs_a = tuple(a_rows) == (1,) and abs(current(a_inner[-1])) >= 256
-        return Blocking(tile, round_up(_ROWS, tile.rows), columns, depth, group, run, is_single, packs_a)
+        return Blocking(tile, round_up(_ROWS, tile.rows), columns, depth, group, run, is_single, packs_a, looks_ahead)
 
     def contraction(self, product: Product, epilogue: Program) -> Launch:
         blocking, work = self._blocking(product), product.work()
@@ -170,6 +183,20 @@ class CpuTarget(Target):
         best, *rivals = {each.parameters: each for each in (cut(*cuts) for cuts in ranked[:4])}.values()
         problem = f"{self._processor.name} x{self._threads} {product.dtype.name} {list(map(bucket, sizes))} {blocking}"
         return best._replace(rivals=tuple(rivals), problem=problem)
+
+
+def _is_worth_fetching(product: Product, cache_bytes: int) -> bool:
+    """Whether `b` is large, is used by few rows, and has blocks that are evenly spaced stretches of memory."""
+    _, column, inner = product.b_strides()
+    is_even = all(inner[n] == inner[n + 1] * product.inner[n + 1] for n in range(len(inner) - 1))
+    nbytes = current(product.columns * numel(product.inner)) * product.b.buffer.dtype.itemsize
+    return (
+        T("LA", 1)
+        and product.codes is None
+        and is_even
+        and nbytes > cache_bytes
+        and current(numel(product.rows)) <= 512
+    )
 
 
 def _prepared_product(a: Any, b: Any, roles: Roles) -> Any:

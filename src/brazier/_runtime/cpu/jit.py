@@ -3,7 +3,10 @@
 import functools
 import itertools
 import logging
+import threading
 import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import llvmlite
@@ -46,19 +49,42 @@ def optimised(text: str, machine: Any) -> Any:
     return module
 
 
-def load(text: str, *symbols: str) -> Any:
-    """A library that maps each symbol to its address. Its code is unloaded when the library is dropped."""
-    name = disk_cache.key("llvm", llvmlite.__version__, processor().name, processor().features, text)
-    if "code" in settings.DEBUG:
-        settings.show("code", _machine().emit_assembly(optimised(text, _machine())))
-    code = disk_cache.read(name)
-    if code is None:
-        started = time.perf_counter()
-        code = _machine().emit_object(optimised(text, _machine()))
-        _LOG.info("LLVM made %d bytes in %.3f s", len(code), time.perf_counter() - started)
-        COUNTERS.compiled += 1
-        disk_cache.write(name, code)
+def _emitted(name: str, module: Any, has_started: threading.Event) -> bytes:
+    started = time.perf_counter()
+    has_started.set()
+    code: bytes = _machine().emit_object(module)
+    _LOG.info("LLVM made %d bytes in %.3f s", len(code), time.perf_counter() - started)
+    COUNTERS.compiled += 1
+    disk_cache.write(name, code)
+    return code
+
+
+def _linked(code: bytes, symbols: Sequence[str]) -> Any:
     library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     for symbol in symbols:
         library.export_symbol(symbol)
     return library.link(_loader(), f"library{next(_library_numbers)}")
+
+
+def load_all(texts: Iterable[str], *symbols: str) -> list[Any]:
+    """For each text, a library that maps each symbol to its address. Its code is unloaded when it is dropped.
+
+    LLVM emits one text's code while Python makes the next text. Only that one long call is in another thread, since
+    each call from there waits milliseconds for the GIL.
+    """
+    codes: list[Any] = []
+    with ThreadPoolExecutor(1) as emitter:
+        for text in texts:
+            name = disk_cache.key("llvm", llvmlite.__version__, processor().name, processor().features, text)
+            if "code" in settings.DEBUG:
+                settings.show("code", _machine().emit_assembly(optimised(text, _machine())))
+            if (code := disk_cache.read(name)) is not None:
+                codes.append(code)
+                continue
+            module, has_started = optimised(text, _machine()), threading.Event()
+            try:
+                codes.append(emitter.submit(_emitted, name, module, has_started))
+            except RuntimeError:  # No thread can start while the interpreter exits.
+                codes.append(_emitted(name, module, has_started))
+            has_started.wait()
+    return [_linked(code if type(code) is bytes else code.result(), symbols) for code in codes]

@@ -39,7 +39,8 @@ class Team:
 
     def __init__(self, threads: int) -> None:
         relax = f"define internal void @relax() {{\n  {_RELAX.get(platform.machine().lower(), '')}\n  ret void\n}}"
-        self._library = jit.load((resources.files(__package__) / "scheduler.ll").read_text() + relax, "run", "serve")
+        text = (resources.files(__package__) / "scheduler.ll").read_text() + relax
+        (self._library,) = jit.load_all([text], "run", "serve")
         word = ctypes.c_int64
         self._run = ctypes.CFUNCTYPE(None, word, word, word, word, word)(self._library["run"])
         self._serve = ctypes.CFUNCTYPE(None, word, word, word)(self._library["serve"])
