@@ -99,7 +99,7 @@ def _filtered(x: Tensor, dim: int, taps: Array, weights: Array) -> Tensor:
 
 
 def _per_length(name: str, given: Any, input: Tensor) -> list[Any]:
-    listed = list(given) if isinstance(given, Sequence) or getattr(given, "shape", ()) else [given] * (input.ndim - 2)
+    listed = list(given) if isinstance(given, Sequence) or getattr(given, "ndim", 0) > 0 else [given] * (input.ndim - 2)
     if len(listed) != input.ndim - 2:
         raise ShapeError(
             f"interpolate: {name} is {given}, but needs one entry for each length of {tuple(input.shape)}, which is "
