@@ -39,3 +39,9 @@ def test_error_in_the_last_place(name, rng):
     np.testing.assert_array_equal(np.signbit(actual[zero]), np.signbit(exact[zero]))
     errors = np.abs(actual[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))
     assert errors.max() <= limit, f"at {x[finite][errors.argmax()]!r}"
+
+
+def test_a_key_with_all_the_weight_gets_no_gradient():
+    q, k, v = ((bz.randn(3, 8, device="cpu") * 9).requires_grad_() for _ in range(3))
+    bz.nn.functional.scaled_dot_product_attention(q, k, v, bz.eye(3, device="cpu") * 1e4).backward(v.detach())
+    assert k.grad.abs().max().item() == 0

@@ -216,6 +216,7 @@ def attention_backward(
             for at in range(0, count, lanes):
                 mine = min(first + at + lang.ramp(lanes), problem.queries - 1)
                 log, mean = logs.start.load(mine * logs.row_stride), expected.start.load(mine * expected.row_stride)
+                own_mean = lang.constant(0, dtype, lanes)
                 for key in range(taken):
                     spot = key * QUERIES + at
                     weight = lang.decay(
@@ -223,7 +224,13 @@ def attention_backward(
                         - log
                     )
                     weights.start.store(spot, weight)
-                    by_scores.start.store(spot, weight * (by_scores.start.load(spot, lanes) - mean))
+                    own_mean = lang.fma(weight, by_scores.start.load(spot, lanes), own_mean)
+                # A mean of these very terms cancels exactly where one key has all the weight.
+                mean = lang.where(visible <= _KEYS, own_mean, mean)
+                for key in range(taken):
+                    spot = key * QUERIES + at
+                    centred = by_scores.start.load(spot, lanes) - mean
+                    by_scores.start.store(spot, weights.start.load(spot, lanes) * centred)
             _multiply(tile, by_queries, k.from_row(first_key).flipped(), by_scores, (depth, count, taken), adds=True)
             for target, left, right, size, factor in (
                 (by_k, by_scores, q_rows, depth, scale),
