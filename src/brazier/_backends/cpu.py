@@ -214,6 +214,9 @@ class CpuBackend(StreamBackend):
     def write(self, block: Block, array: Array) -> None:
         copy_into(np.ndarray(array.shape, array.dtype, block.owner), array)
 
+    def clear(self, block: Block) -> None:
+        block.owner.fill(0)
+
     def read(self, block: Block, spec: Spec) -> Array:
         if block.order is None:
             return np.ndarray(spec.shape, spec.dtype.numpy, block.owner).copy()

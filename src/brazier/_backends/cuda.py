@@ -229,6 +229,10 @@ class CudaBackend(StreamBackend):
         dense = np.ascontiguousarray(array)
         self.context.send(block.address, _address(dense), dense.nbytes)
 
+    def clear(self, block: Block) -> None:
+        self.context.enter()
+        self.context.clear(block.address, block.nbytes)
+
     def read(self, block: Block, spec: Spec) -> Array:
         self.context.enter()
         order = block.order or range(len(spec.shape))

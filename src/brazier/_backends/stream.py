@@ -105,6 +105,10 @@ class StreamBackend(Backend):
         """Copies an array to the device, row-major."""
 
     @abstractmethod
+    def clear(self, block: Block) -> None:
+        """Sets every byte to zero."""
+
+    @abstractmethod
     def read(self, block: Block, spec: Spec) -> Array:
         """A new row-major array with a block's elements."""
 
@@ -224,6 +228,16 @@ class StreamBackend(Backend):
             if spec.dtype.is_integer and 0 < array.size <= _MAX_BOUNDED_ELEMENTS:
                 block.bounds = int(array.min()), int(array.max())
             return hold(Value(spec), block)
+
+    def zeros_like(self, value: Value) -> Value | None:
+        if type(value.buffer) is not Block:
+            return None
+        with self._lock:
+            block = self.pool.take(value.buffer.nbytes)
+            self.pool.note_peak()
+            self.clear(block)
+            block.order = value.buffer.order
+            return hold(Value(value.spec), block)
 
     def download(self, value: Value) -> Array:
         with self._lock:

@@ -256,6 +256,9 @@ class _Printer:
         type = _vector("ptr", i.args[1].type.lanes)
         return self.emit(type, f"getelementptr {_stored(i.args[0].type.dtype)}, {pointer}, {index}")
 
+    def print_reinterpret(self, _: Instruction, pointer: _Operand) -> _Operand:
+        return pointer
+
     def print_prefetch(self, i: Instruction, pointer: _Operand, index: _Operand) -> None:
         for_reading_into_l2 = [_Operand("i32", flag) for flag in "021"]
         self.call("void", "llvm.prefetch.p0", self.print_offset(i, pointer, index), *for_reading_into_l2)

@@ -60,8 +60,8 @@ def _channels_innermost(filters: Operand) -> Any:
 
 
 def filter_order(shape: Shape) -> Order | None:
-    """The layout that kernels read filters in and write their gradients in, or None if the usual one does as well."""
-    return (*range(2, len(shape)), 1, 0) if shape[0] > 1 and numel(shape[2:]) > 1 and numel(shape) >= 1024 else None
+    """The layout that kernels read filters in and write their gradients in; None if it is the usual one."""
+    return (*range(2, len(shape)), 1, 0) if shape[0] > 1 and numel(shape[1:]) > 1 else None
 
 
 class Convolution(Op):

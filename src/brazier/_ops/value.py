@@ -56,6 +56,10 @@ class Backend(ABC):
     def synchronize(self) -> None:
         """Computes every value that is still held, and waits for it."""
 
+    def zeros_like(self, value: Value) -> Value | None:
+        """Zeros that are stored already, and as `value` is, if that makes any difference here."""
+        return None
+
     def estimate(self, signature: Signature) -> float:
         """The seconds that a heavy op takes, on a device that works while Python records. Otherwise 0."""
         return 0

@@ -10,7 +10,7 @@ from brazier._core.errors import DTypeError, ShapeError
 from brazier._core.shapes import Shape, numel
 from brazier._ops import views
 from brazier._ops.creation import positions
-from brazier._ops.elementwise import where
+from brazier._ops.elementwise import arrange, where
 from brazier._ops.quantized import UNPACK, QuantValue, block_counts, spread
 from brazier._tensor.base import alias, require_tensor, value_of, wrap
 from brazier._tensor.packed import PackedCell, is_quantized
@@ -127,6 +127,8 @@ def quantize(
         values, scales, outer = values / common, scales / common, common if outer is None else outer * common
     stored, factors = _stored_scales(scales, scheme.scale_dtype)
     words = _words(values / spread(factors, block, x.shape), scheme.value)
+    # Kernels read whole rows, however `x` was laid out.
+    words, stored = (arrange(each, tuple(range(x.ndim))) for each in (words, stored))
     return PackedCell(scheme, x._spec, words, stored, outer).tensor(QuantizedTensor)
 
 

@@ -10,10 +10,17 @@ from typing import Any
 from brazier._autodiff.modes import set_grad_enabled
 from brazier._core.device import Device
 from brazier._ops.updates import ADAM_UPDATE
-from brazier._tensor.creation import zeros_like
 from brazier._tensor.gradients import get_grad
 from brazier._tensor.tensor import Tensor
-from brazier.optim._fused import FusedOptimizer, as_real, assign, require_betas, require_not_negative, run_update
+from brazier.optim._fused import (
+    FusedOptimizer,
+    as_real,
+    assign,
+    new_state,
+    require_betas,
+    require_not_negative,
+    run_update,
+)
 from brazier.optim.optimizer import Group, Params
 
 
@@ -73,13 +80,13 @@ class Adam(FusedOptimizer):
                 continue
             state = states[parameter]
             if not state:
-                state.update(step=0, exp_avg=zeros_like(parameter), exp_avg_sq=zeros_like(parameter))
+                state.update(step=0, exp_avg=new_state(parameter), exp_avg_sq=new_state(parameter))
             step = state["step"] = int(state["step"]) + 1
             rows = batches[parameter._spec.device, step]
             rows += grad, parameter, state["exp_avg"], state["exp_avg_sq"]
             if amsgrad:
                 if "max_exp_avg_sq" not in state:
-                    state["max_exp_avg_sq"] = zeros_like(parameter)
+                    state["max_exp_avg_sq"] = new_state(parameter)
                 rows.append(state["max_exp_avg_sq"])
         rate, (beta1, beta2), decay = group["lr"], group["betas"], group["weight_decay"]
         decoupled, cautious = group["decoupled_weight_decay"], decay and group.get("cautious_weight_decay")

@@ -8,7 +8,9 @@ from typing import Any, ClassVar
 from brazier._autodiff.modes import enable_grad, set_grad_enabled
 from brazier._core.errors import DeviceError
 from brazier._ops.updates import Update
+from brazier._tensor.base import wrap
 from brazier._tensor.complex import view_as_complex, view_as_real
+from brazier._tensor.creation import zeros_like
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.writes import overwrite
 from brazier.optim.optimizer import Closure, Group, Optimizer
@@ -23,6 +25,12 @@ def require_not_negative(optimizer: Optimizer, **options: Any) -> None:
 def require_betas(optimizer: Optimizer, betas: Sequence[float], count: int = 2) -> None:
     if len(betas) != count or not all(0 <= beta < 1 for beta in betas):
         raise ValueError(f"{type(optimizer).__name__}: betas must be {count} numbers from 0 to below 1, not {betas}.")
+
+
+def new_state(parameter: Tensor) -> Tensor:
+    """Zeros that are stored as they will be after a step, so that the first step has the plan of all the others."""
+    zeros = None if parameter._view else parameter.device._backend.zeros_like(parameter._cell.value)
+    return zeros_like(parameter) if zeros is None else wrap(zeros)
 
 
 def as_real(x: Tensor) -> Tensor:

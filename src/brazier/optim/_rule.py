@@ -11,10 +11,9 @@ import numpy as np
 from brazier._autodiff.modes import MODE, set_grad_enabled
 from brazier._core.errors import ShapeError
 from brazier._tensor.conversion import converted
-from brazier._tensor.creation import zeros_like
 from brazier._tensor.gradients import get_grad
 from brazier._tensor.tensor import Tensor
-from brazier.optim._fused import FusedOptimizer, as_real, assign, stray_state
+from brazier.optim._fused import FusedOptimizer, as_real, assign, new_state, stray_state
 from brazier.optim.optimizer import Group
 
 
@@ -37,7 +36,7 @@ class RuleOptimizer(FusedOptimizer):
     _couples_decay: ClassVar[bool] = True
 
     def _new_state(self, options: Any, parameter: Tensor) -> dict[str, Any]:
-        return {"step": 0} | {name: zeros_like(parameter) for name in self._buffers}
+        return {"step": 0} | {name: new_state(parameter) for name in self._buffers}
 
     def _rule(self, options: Any, state: Any, weight: Tensor, grad: Tensor) -> Tensor:
         """The new weight. Options and state are attributes, and new state is assigned to them."""

@@ -6,10 +6,9 @@ from collections import defaultdict
 
 from brazier._core.device import Device
 from brazier._ops.updates import SGD_UPDATE
-from brazier._tensor.creation import zeros_like
 from brazier._tensor.gradients import get_grad
 from brazier._tensor.tensor import Tensor
-from brazier.optim._fused import FusedOptimizer, require_not_negative, run_update
+from brazier.optim._fused import FusedOptimizer, new_state, require_not_negative, run_update
 from brazier.optim.optimizer import Group, Params
 
 
@@ -58,7 +57,7 @@ class SGD(FusedOptimizer):
                 continue
             state, gain = self.state[parameter], damped
             if state.get("momentum_buffer") is None:  # The first gradient is taken whole.
-                state["momentum_buffer"], gain = zeros_like(parameter), 1.0
+                state["momentum_buffer"], gain = new_state(parameter), 1.0
             batches[parameter._spec.device, gain] += grad, parameter, state["momentum_buffer"]
         options = (bool(group["weight_decay"]), bool(group["nesterov"]), bool(group["maximize"]))
         for (_, gain), rows in batches.items():

@@ -6,10 +6,10 @@ may have several axes, which is all that sets a convolution apart. When a strip 
 reads it from scratch memory.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from brazier import _lang as lang
-from brazier._core.shapes import numel
+from brazier._core.shapes import Shape, numel
 from brazier._kernels.cpu.quantized import decode_panel
 from brazier._kernels.cpu.tiles import Tile, accumulate, pack
 from brazier._kernels.evaluation import Point
@@ -36,27 +36,34 @@ class Blocking(NamedTuple):
     packs_a: bool
     #: Whether `b` comes from beyond the core's cache, so that each block is fetched while the one before is used.
     looks_ahead: bool
+    #: Whether the same goes for what the epilogue reads and writes.
+    fetches_tiles: bool
+    #: The epilogue's vector width. Two registers at a time hide the latency of a long formula.
+    lanes: int
 
 
 @lang.function
-def _finish(start: Point, lanes: int, totals: Pointer, coordinates: list[Expr], first: Expr, count: Expr) -> None:
+def _finish(
+    start: Point, blocking: Blocking, totals: Pointer, coordinates: list[Expr], first: Expr, count: Expr
+) -> None:
     """The epilogue, for a run of columns of one row."""
-    program = start.program
+    program, lanes, wide = start.program, blocking.tile.lanes, blocking.lanes
     point = start.at(dict(enumerate(coordinates)))
     point.hoist(unroll(len(program.steps)))
 
-    def finish(column: Expr, mask: lang.Value | None) -> None:
+    def finish(column: Expr, lanes: int, mask: lang.Value | None) -> None:
         here = point.across(len(coordinates), first + column, lanes, mask)
         here.values.update(
             {n: totals.load(column, lanes) for n, step in enumerate(program.steps) if step.kind == "product"}
         )
         here.store(program.stores)
 
-    whole = split(count, lanes)[0] * lanes
-    for column in range(0, whole, lanes):
-        finish(column, None)
-    if not is_multiple(program.outer[-1], lanes) and whole < count:
-        finish(whole, first_lanes(count - whole, lanes))
+    whole = split(count, wide)[0] * wide
+    for column in range(0, whole, wide):
+        finish(column, wide, None)
+    if wide > lanes or not is_multiple(program.outer[-1], lanes):
+        for column in range(whole, count, lanes):
+            finish(column, lanes, None if is_multiple(program.outer[-1], lanes) else first_lanes(count - column, lanes))
 
 
 @lang.function
@@ -78,6 +85,32 @@ def _fetch(start: Pointer, step: Expr, first: Expr, last: Expr, length: Expr) ->
     for stretch in range(first, last):
         for at in range(0, length, 64 // start.dtype.itemsize):
             start.prefetch(stretch * step + at)
+
+
+def _streams(program: Program) -> list[tuple[Any, Any, int]]:
+    """The buffer, offset and index of each access that runs along the columns, and goes elsewhere for each row."""
+    accesses = [(*step.attr, step.args[0]) for step in program.steps if step.kind == "load"]
+    accesses += [(store.buffer, store.offset, store.index_step) for store in program.stores]
+    column = len(program.outer) - 1
+    return [
+        (buffer, offset, index)
+        for buffer, offset, index in accesses
+        if len(terms := program.steps[index].args) > 1
+        and all(program.steps[term].kind == "axis" for term in terms)
+        and lang.is_static(program.stride(index, column), 1)
+    ]
+
+
+@lang.function
+def _fetch_tile(
+    start: Point, width: int, batch: list[Expr], sizes: Shape, rows: tuple[Expr, Expr], column: Expr
+) -> None:
+    """Starts to fetch what the epilogue will read and write for one tile, while its sums are being made."""
+    for row in range(rows[0], rows[1]):
+        point = start.at(dict(enumerate([*batch, *unravel(row, sizes), column])))
+        for buffer, offset, index in _streams(start.program):
+            for at in unroll(0, width, 64 // buffer.dtype.itemsize):
+                (buffer + offset).prefetch(point[index] + at)
 
 
 @lang.kernel
@@ -152,6 +185,9 @@ def contraction(product: Product, epilogue: Program, blocking: Blocking, task_ro
                 if blocking.looks_ahead:
                     _fetch(ahead, step, fetched, min(fetched + quota, stretches), reach)
                     fetched = fetched + quota
+                if blocking.fetches_tiles and block == blocks - 1:
+                    span = (first_row + row, first_row + min(row + tile.rows, rows))
+                    _fetch_tile(start, tile.width, batch, product.rows, span, first_column + panel * tile.width)
                 if blocking.packs_a:
                     totals = accumulate(tile, totals, lines, tile.rows, right, tile.width, runs * depth)
                 else:
@@ -175,4 +211,4 @@ def contraction(product: Product, epilogue: Program, blocking: Blocking, task_ro
             if block == blocks - 1:
                 for r in range(min(tile.rows, rows - row)):
                     coordinates = [*batch, *unravel(first_row + row + r, product.rows)]
-                    _finish(start, tile.lanes, strip + r * blocking.columns, coordinates, first_column, columns)
+                    _finish(start, blocking, strip + r * blocking.columns, coordinates, first_column, columns)

@@ -12,7 +12,7 @@ from brazier._core.dtypes import DType
 from brazier._core.shapes import Shape, numel
 from brazier._core.sizes import ceil_div, current, larger, round_up
 from brazier._kernels.cpu.attention import QUERIES, Problem, attention, attention_backward
-from brazier._kernels.cpu.quantized import TOGETHER, Codes, decoding_product
+from brazier._kernels.cpu.quantized import FEW_ROWS, TOGETHER, Codes, decoding_product, fields_per_cell
 from brazier._kernels.cpu.tiles import Tile
 from brazier._kernels.launch import Launch, Runtime, Strided, launch
 from brazier._kernels.program import Product, Program, Step, Store
@@ -71,9 +71,7 @@ class AttentionBackward(Attention):
 
 
 class QuantizedProduct(Routine):
-    """`(x, words, scales)`, with `x` as (rows, inner) or, if it has few rows, as (rows, fields, words)."""
-
-    _FEW_ROWS = 4
+    """`(x, words, scales)`, with `x` as (rows, inner) or, if it has few rows, as (rows, fields, cells)."""
 
     def __init__(self, lanes: int, threads: int, contraction: Callable[[Product, Program], Launch]) -> None:
         self._lanes, self._threads, self._contraction = lanes, threads, contraction
@@ -86,8 +84,9 @@ class QuantizedProduct(Routine):
             return None
         rows = numel(x.shape[:-1])
         left = reshape(widen(x), (rows, x.shape[-1]))
-        if rows <= self._FEW_ROWS:
-            left = reshape(pad(left, {1: (0, length * count - x.shape[-1])}), (rows, length, count))
+        if rows <= FEW_ROWS:
+            left, fields = pad(left, {1: (0, length * count - x.shape[-1])}), fields_per_cell(packing.value)
+            left = reshape(left, (rows, length * count // fields, fields))
             left = arrange(permute(left, (0, 2, 1)), (0, 1, 2))
         scales = spread(scales, (packing.block[0], 1), (words.shape[0], scales.shape[1]))
         operands = left, arrange(words, (0, 1)), arrange(scales, (0, 1))

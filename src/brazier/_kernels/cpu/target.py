@@ -30,14 +30,7 @@ from brazier._runtime.cpu.host import Processor
 # Less work than this is not worth another thread's cache misses.
 _WORK_PER_TASK = 60_000
 _FLOPS_PER_TASK = 400_000
-import os
-
-
-def T(n, d):
-    return int(os.environ.get("T_" + n, d))
-
-
-_DEPTH, _ROWS = T("D", 512), T("R", 384)
+_DEPTH, _ROWS = 256, 384
 _MERGE_SORT = MergeSort(stretch=512, workers=16, threads=1)
 
 
@@ -127,7 +120,7 @@ class CpuTarget(Target):
         fitting = [Tile(h, v, full.lanes) for h, v in shapes if h * v + v + 2 <= self._processor.vector_registers]
         return min(fitting, key=cycles)
 
-    def _blocking(self, product: Product) -> Blocking:
+    def _blocking(self, product: Product, epilogue: Program) -> Blocking:
         tile, length, runs = self._fitted_tile(product), product.inner[-1], numel(product.inner[:-1])
         if isinstance(length, int) and isinstance(runs, int):
             run = min(length, round_up(ceil_div(length, ceil_div(length, _DEPTH)), 16))
@@ -137,20 +130,22 @@ class CpuTarget(Target):
             run = larger(1, smaller(length, _DEPTH))
             group, depth, is_single = ceil_div(_DEPTH + 1, run + 1), 2 * _DEPTH, False
             group = smaller(group, 1) if runs == 1 else group
-        looks_ahead = _is_worth_fetching(product, self._processor.l2_bytes)
-        fits = (
-            self._processor.l2_bytes
-            // (T("L2A", 4) if looks_ahead else T("L2", 2))
-            // (depth * product.dtype.itemsize)
-            // tile.width
-        )
+        cache = self._processor.l2_bytes
+        fits = cache // 2 // (depth * product.dtype.itemsize) // tile.width
         columns = tile.width * max(1, min(fits, 512 // tile.width, ceil_div(current(product.columns), tile.width)))
         _, a_rows, a_inner = product.a_strides()
         packs_a = tuple(a_rows) == (1,) and abs(current(a_inner[-1])) >= 256
-        return Blocking(tile, round_up(_ROWS, tile.rows), columns, depth, group, run, is_single, packs_a, looks_ahead)
+        fetching = (
+            _is_worth_fetching(product, cache),
+            current(numel(epilogue.outer)) * product.dtype.itemsize > cache // 2,
+        )
+        lanes = tile.lanes * (2 if epilogue.cost(range(len(epilogue.steps))) > 20 else 1)
+        return Blocking(
+            tile, round_up(_ROWS, tile.rows), columns, depth, group, run, is_single, packs_a, *fetching, lanes
+        )
 
     def contraction(self, product: Product, epilogue: Program) -> Launch:
-        blocking, work = self._blocking(product), product.work()
+        blocking, work = self._blocking(product, epilogue), product.work()
         tile, batch, rows = blocking.tile, numel(product.batch), numel(product.rows)
         least_rows = 1 if blocking.is_single else ceil_div(current(rows), blocking.rows)
         least_columns = ceil_div(current(product.columns), blocking.columns)
@@ -187,16 +182,10 @@ class CpuTarget(Target):
 
 def _is_worth_fetching(product: Product, cache_bytes: int) -> bool:
     """Whether `b` is large, is used by few rows, and has blocks that are evenly spaced stretches of memory."""
-    _, column, inner = product.b_strides()
+    inner = product.b_strides()[2]
     is_even = all(inner[n] == inner[n + 1] * product.inner[n + 1] for n in range(len(inner) - 1))
     nbytes = current(product.columns * numel(product.inner)) * product.b.buffer.dtype.itemsize
-    return (
-        T("LA", 1)
-        and product.codes is None
-        and is_even
-        and nbytes > cache_bytes
-        and current(numel(product.rows)) <= 512
-    )
+    return product.codes is None and is_even and nbytes > cache_bytes and current(numel(product.rows)) <= 512
 
 
 def _prepared_product(a: Any, b: Any, roles: Roles) -> Any:

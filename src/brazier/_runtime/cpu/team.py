@@ -54,8 +54,8 @@ class Team:
             os.register_at_fork(after_in_child=self._forget_helpers)
 
     def _forget_helpers(self) -> None:
-        self._started = False
-        self._asleep: list[threading.Lock] = []
+        #: One for each helper. A bell stays rung until its helper hears it, which may be on its way to sleep.
+        self._bells: list[threading.Lock] = []
 
     def reserve_scratch(self, nbytes: int) -> None:
         """Makes sure that each thread has this much private memory."""
@@ -66,21 +66,18 @@ class Team:
 
     def wake(self) -> None:
         """Calls the helpers in. Work does not wait for them."""
-        if not self._started:
-            self._started = True
-            for thread in range(1, self.threads):
-                threading.Thread(target=self._help, args=(thread,), name=f"brazier-{thread}", daemon=True).start()
-        while self._asleep:
-            self._asleep.pop().release()
+        while len(self._bells) < self.threads - 1:
+            self._bells.append(bell := threading.Lock())
+            thread = len(self._bells)
+            threading.Thread(target=self._help, args=(thread, bell), name=f"brazier-{thread}", daemon=True).start()
+        for bell in self._bells:
+            if bell.locked():
+                bell.release()
 
     def run(self, launches: int, table: int, position: int, stop: int) -> None:
         """Runs the launches from the one numbered at address `position` up to `stop`."""
         self._run(self._address, launches, table, position, stop)
 
-    def _help(self, thread: int) -> None:
-        bell = threading.Lock()
-        bell.acquire()
-        while True:
+    def _help(self, thread: int, bell: threading.Lock) -> None:
+        while bell.acquire():
             self._serve(self._address, thread, _PATIENCE)
-            self._asleep.append(bell)
-            bell.acquire()

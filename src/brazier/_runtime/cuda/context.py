@@ -99,6 +99,9 @@ class Context:
         if nbytes:
             checked(driver.cuMemcpyHtoDAsync(address, host, nbytes, self.stream))
 
+    def clear(self, address: int, nbytes: int) -> None:
+        checked(driver.cuMemsetD8Async(address, 0, nbytes, self.stream))
+
     def receive(self, host: int, address: int, nbytes: int) -> None:
         if nbytes:
             checked(driver.cuMemcpyDtoHAsync(host, address, nbytes, self.stream))
