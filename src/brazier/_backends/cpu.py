@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import functools
 import itertools
@@ -26,7 +27,7 @@ from brazier._fusion.planner import Plan
 from brazier._kernels.cpu.target import CpuTarget
 from brazier._kernels.launch import Kernel, Launch
 from brazier._ops.op import Array
-from brazier._ops.signature import Spec
+from brazier._ops.signature import Signature, Spec
 from brazier._ops.value import Backend
 from brazier._runtime import autotune
 from brazier._runtime.cpu import host, jit
@@ -118,6 +119,12 @@ class _Binding:
             return 0
         return sum(1 << int(check) for check in self.flags.nonzero()[0])
 
+    def dispatch(self, blocks: list[Block]) -> int:
+        if self.sizes.limits or self.runs <= _HOT_RUN or len(self.executable.stops) > 1:
+            return self.finish()
+        self.team.post(*self.addresses, len(self.launches), (self, blocks))
+        return 0
+
     def _timed(self, position: int) -> float:
         self.position[0], started = position, time.perf_counter()
         self.team.run(*self.addresses, position + 1)
@@ -177,14 +184,36 @@ class _Binding:
 
 
 class CpuBackend(StreamBackend):
+    # A cut costs some fusion, and gains only a part of the time that Python takes.
+    most_work_per_cut = 30.0
+
     def __init__(self, device: Device) -> None:
-        super().__init__(device, CpuTarget(host.processor(), host.thread_count()), Pool(str(device), allocate))
+        self._threads = host.thread_count()
+        super().__init__(device, CpuTarget(host.processor(), self._threads), Pool(str(device), allocate))
         self._codes: Memo[Kernel, _Code] = Memo(1 << 13)
         self._arena: tuple[int, Any] = allocate(0)
 
     @functools.cached_property
     def _team(self) -> Team:
-        return Team(host.thread_count())
+        atexit.register(self._wait)
+        return Team(self._threads)
+
+    def _wait(self) -> None:
+        if "_team" in vars(self):
+            with self._lock:
+                self._team.join()
+
+    def before_fork(self) -> None:
+        super().before_fork()
+        self._wait()
+
+    def synchronize(self) -> None:
+        super().synchronize()
+        self._wait()
+
+    def estimate(self, signature: Signature) -> float:
+        threads = self._threads
+        return signature.seconds_at(threads * 7e10, 1.4e10 * min(threads, 8)) if threads > 1 else 0
 
     def compile(self, plan: Plan, table: Table) -> _Executable:
         kernels = [launch.kernel for launch in plan.launches]
@@ -199,6 +228,7 @@ class CpuBackend(StreamBackend):
         return _Executable(plan, table, codes)
 
     def start(self, binding: _Binding, addresses: list[int], numbers: list[Any]) -> _Binding:
+        self._team.join()
         if binding.sizes.arena_bytes > len(self._arena[1]):
             self._arena = allocate(0)
             self._arena = self.pool.reserve(size_class(binding.sizes.arena_bytes))
@@ -218,6 +248,7 @@ class CpuBackend(StreamBackend):
         block.owner.fill(0)
 
     def read(self, block: Block, spec: Spec) -> Array:
+        self._wait()
         if block.order is None:
             return np.ndarray(spec.shape, spec.dtype.numpy, block.owner).copy()
         stored = np.ndarray([spec.shape[dim] for dim in block.order], spec.dtype.numpy, block.owner)

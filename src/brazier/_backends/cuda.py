@@ -170,6 +170,9 @@ class _Binding:
             executable.launch(position, tasks[position])
         return 0
 
+    def dispatch(self, blocks: list[Block]) -> int:
+        return self.finish()  # The stream's order protects the blocks.
+
 
 class CudaBackend(StreamBackend):
     def __init__(self, device: Device) -> None:
@@ -274,10 +277,8 @@ class CudaBackend(StreamBackend):
                 raise IndexError(*failures[0].args)
 
     def estimate(self, signature: Signature) -> float:
-        flops = signature.op.flops(*signature.inputs, *signature.attrs)
-        nbytes = sum(spec.shape.numel() * spec.dtype.itemsize for spec in (*signature.inputs, *signature.outputs))
-        rate = self.context.processors * (4e12 if signature.outputs[0].dtype.is_half else 2e11)
-        return flops and 3e-6 + flops / rate + nbytes / 2e12
+        per_processor = 4e12 if any(spec.dtype.is_half for spec in signature.outputs) else 2e11
+        return signature.seconds_at(self.context.processors * per_processor, 2e12)
 
     def _inputs_of(self, trace: Trace) -> list[Block]:
         if trace in self._spoiled:

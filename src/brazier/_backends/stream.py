@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import math
 import os
 import threading
 from abc import abstractmethod
@@ -39,11 +40,6 @@ _NEVER_HELD = ref(Value(NUMBERS[int]))
 _new = object.__new__
 
 
-def _keeps_device_busy(trace: Trace) -> bool:
-    """Whether the trace is worth a launch of its own, and the device would otherwise soon have nothing to do."""
-    return trace.seconds >= _SECONDS_WORTH_A_CUT and trace.lead <= 3 * len(trace.log) * _SECONDS_PER_ENTRY
-
-
 def hold(value: Value, block: Any) -> Value:
     """Gives a value its block, or an error."""
     if type(block) is Block:
@@ -68,12 +64,18 @@ class Run(Protocol):
     def finish(self) -> int:
         """Runs what is left. Returns the index checks that failed, as a bit mask."""
 
+    def dispatch(self, blocks: list[Block]) -> int:
+        """Like `finish`, but may return while the device still works on these blocks."""
+
 
 class _Current(threading.local):
     trace: Trace | None = None
 
 
 class StreamBackend(Backend):
+    #: A trace is not cut early if the device needs more than so many times as long for it as Python did.
+    most_work_per_cut = math.inf
+
     def __init__(self, device: Device, target: Target, pool: Pool) -> None:
         super().__init__(device)
         self.target = target
@@ -85,10 +87,14 @@ class StreamBackend(Backend):
         self._unfinished: Trace | None = None
         self._uploaded = 0
         self._lock = threading.RLock()
-        if hasattr(os, "register_at_fork"):  # A child must not see a half-made change.
+        if hasattr(os, "register_at_fork"):
             os.register_at_fork(
-                before=self._lock.acquire, after_in_parent=self._lock.release, after_in_child=self._new_lock
+                before=self.before_fork, after_in_parent=self._lock.release, after_in_child=self._new_lock
             )
+
+    def before_fork(self) -> None:
+        """A child must not see a half-made change."""
+        self._lock.acquire()
 
     def _new_lock(self) -> None:
         self._lock._at_fork_reinit()  # type: ignore[attr-defined]
@@ -182,9 +188,9 @@ class StreamBackend(Backend):
             length = len(trace.log)
             if length >= _LONG and (length >= _TOO_LONG or signature.form is trace.log[0].form):
                 self._execute(trace)
-            elif signature.seconds and trace.heavy_ops in _EARLY_CUTS and _keeps_device_busy(trace):
+            elif signature.seconds and trace.heavy_ops in _EARLY_CUTS and self._is_worth_cutting(trace):
                 lead = max(trace.lead - length * _SECONDS_PER_ENTRY, 0) + trace.seconds
-                self._execute(trace)
+                self._execute(trace, is_early=True)
         if trace is None or trace.run is not None:
             if self._pending:
                 self._drop_abandoned()
@@ -198,6 +204,12 @@ class StreamBackend(Backend):
         trace.seconds += signature.seconds
         trace.heavy_ops += signature.seconds > 0
         return trace
+
+    def _is_worth_cutting(self, trace: Trace) -> bool:
+        """Whether the trace is worth a launch of its own, and the device would otherwise soon have nothing to do."""
+        recording = len(trace.log) * _SECONDS_PER_ENTRY
+        is_due = trace.lead <= 3 * recording
+        return is_due and _SECONDS_WORTH_A_CUT <= trace.seconds <= self.most_work_per_cut * recording
 
     def _drop_abandoned(self) -> None:
         """Frees the inputs of the traces that ended threads left behind and that nobody can read."""
@@ -260,7 +272,7 @@ class StreamBackend(Backend):
 
     # Running
 
-    def _execute(self, trace: Trace) -> list[Exception]:
+    def _execute(self, trace: Trace, *, is_early: bool = False) -> list[Exception]:
         """Gives each value that is still held its block, or else an error. Returns the errors."""
         if self._unfinished is not None and self._unfinished is not trace:
             self._execute(self._unfinished)  # It has temporaries in the arena.
@@ -275,7 +287,7 @@ class StreamBackend(Backend):
         values, blocks, binding, run = trace.run
         if values and (profiling.OPEN or "timings" in settings.DEBUG):
             timings.report(self.device, trace, binding, run.measure())
-        failed = run.finish() if values else 0
+        failed = 0 if not values else run.dispatch(blocks) if is_early else run.finish()
         errors: list[Exception] = []
         if values:
             for value, home, order in zip(values, binding.table.homes, binding.table.orders, strict=True):

@@ -2,7 +2,7 @@
 
 A block keeps some lines of one side in shared memory, and streams the other side past them. Scores stay in the
 registers of the warp that made them. The backward pass is two such kernels, one that owns queries and one that owns
-keys, so it needs no atomics and repeats exactly. The normalisers that pass between them are logarithms to base 2.
+keys, so it needs no atomics and repeats exactly.
 """
 
 import math
@@ -210,19 +210,27 @@ def _scores(
     def biased(x: Value, query: Value, key: Value) -> Value:
         inside = (query < problem.queries) & (key < problem.keys)
         bias = _line_of(mask, batch).load(query * mask.strides[-2] + key * mask.strides[-1], mask=inside)
-        # The lowest float is a common mask, and must not overflow into one that hides.
-        return lang.where(bias == -_INFINITY, bias, lang.maximum(_LOWEST, lang.fma(bias, _LOG2_E, x)))
+        return x + bias
 
     def hidden(x: Value, query: Value, key: Value) -> Value:
         return lang.where((key >= problem.keys) | ((key > query) & problem.causal), -_INFINITY, x)
 
-    scores = [[x * (scale * _LOG2_E) for x in line] for line in dots]
+    scores = [[x * (scale * _unit(mask)) for x in line] for line in dots]
     if mask is not None:
         scores = each(biased, scores)
     first_query, keys_end = (other, first + problem.owned) if owns_keys else (first, other + problem.streamed)
     if keys_end > (min(problem.keys, first_query + 1) if problem.causal else problem.keys):
         scores = each(hidden, scores)
     return scores
+
+
+def _unit(mask: Any) -> float:
+    """Scores are multiplied by this, ready for `exp2`. Masked ones are not, as the lowest float would overflow."""
+    return _LOG2_E if mask is None else 1.0
+
+
+def _weight(difference: Value, mask: Any) -> Value:
+    return _exp2(difference if mask is None else difference * _LOG2_E)
 
 
 def _give(problem: Problem, out: Operand, batch: list[Expr], first: Expr, count: Expr, totals: Fragments) -> None:
@@ -313,8 +321,8 @@ def attention(
                 peak = lang.intrinsic("fmax", peak, x)
             peak = _along_rows(peak, lambda a, b: lang.intrinsic("fmax", a, b))
             shift = lang.where(peak == -_INFINITY, 0.0, peak)
-            fade = _exp2(peaks[m] - shift)
-            weights[m] = [_exp2(x - shift) for x in weights[m]]
+            fade = _weight(peaks[m] - shift, mask)
+            weights[m] = [_weight(x - shift, mask) for x in weights[m]]
             peaks[m], sums[m] = peak, sum(weights[m], sums[m] * fade)
             mixed[m] = [x * fade for x in mixed[m]]
         mixed = _weighted(problem, [mixed], [weights], streams[1:], stage)[0]
@@ -323,9 +331,8 @@ def attention(
         factor = lang.where(total == 0.0, 0.0, 1.0 / total)
         mixed[m] = [x * factor for x in mixed[m]]
         is_mine = (rows < problem.queries) & (_columns(0, 0) == 0)
-        _line_of(logs, batch).store(
-            rows, lang.where(total == 0.0, _INFINITY, peaks[m] + lang.log(total) * _LOG2_E), is_mine
-        )
+        log = lang.where(total == 0.0, _INFINITY, lang.fma(peaks[m], 1 / _unit(mask), lang.log(total)))
+        _line_of(logs, batch).store(rows, log, is_mine)
     _give(problem, out, batch, first, problem.queries, mixed)
 
 
@@ -371,7 +378,7 @@ def attention_backward(
                 # A query past the end has zeros for its gradient, but must not have an infinite weight.
                 if owns_keys and not is_multiple(problem.queries, problem.streamed):
                     log = lang.where(_columns(other, n) < problem.queries, log, _INFINITY)
-                weights[m][n] = _exp2(weights[m][n] - log)
+                weights[m][n] = _weight(lang.fma(log, -_unit(mask), weights[m][n]), mask)
                 by_scores[m][n] = weights[m][n] * (by_scores[m][n] - expected)
         totals = _weighted(problem, totals, (by_scores, weights), streams, stage)
     totals[0] = [[x * scale for x in line] for line in totals[0]]

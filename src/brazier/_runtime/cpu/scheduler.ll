@@ -6,9 +6,13 @@
 ; reads the current launch only while it holds one of its tasks, so it never sees a stale one.
 
 %Launch = type { ptr, ptr, i64 }  ; kernel, places of its arguments, tasks
+%List = type { ptr, ptr, ptr, i64 }  ; launches, table, position, stop
 
 ; The team, in words. Fields that different threads write are 128 bytes apart.
 ;   0 threads   1 launch   2 table   16 tasks done   32 busy   48 + 16t queue of t   49 + 16t scratch of t
+;   33 job: 0 none, 1 posted, 2 taken   34 to 37 the job's launches, table, position and stop
+;
+; A job is a list that the caller does not wait for. Whoever sees it first leads it, and the caller joins in later.
 
 define internal ptr @queue(ptr %team, i64 %thread) {
   %step = shl i64 %thread, 4
@@ -65,26 +69,59 @@ report:
   ret void
 }
 
-; A helper's life: works whenever its queue fills, and returns after `patience` idle spins between plans.
+; Leaves a list for another thread to lead. No other may be running.
+define void @post(ptr %team, ptr %launches, ptr %table, ptr %position, i64 %stop) {
+  %job.at = getelementptr i64, ptr %team, i64 33
+  %list.at = getelementptr i64, ptr %team, i64 34
+  %list.1 = insertvalue %List poison, ptr %launches, 0
+  %list.2 = insertvalue %List %list.1, ptr %table, 1
+  %list.3 = insertvalue %List %list.2, ptr %position, 2
+  %list = insertvalue %List %list.3, i64 %stop, 3
+  store %List %list, ptr %list.at
+  store atomic i64 1, ptr %job.at release, align 8
+  ret void
+}
+
+; Works whenever the thread's queue fills or a job is posted, and returns after `patience` idle spins between plans.
 define void @serve(ptr %team, i64 %thread, i64 %patience) {
 entry:
   %queue = call ptr @queue(ptr %team, i64 %thread)
   %busy.at = getelementptr i64, ptr %team, i64 32
+  %job.at = getelementptr i64, ptr %team, i64 33
+  %list.at = getelementptr i64, ptr %team, i64 34
   br label %look
 look:
-  %spins = phi i64 [0, %entry], [0, %work], [%spins.next, %idle]
+  %spins = phi i64 [0, %entry], [0, %work], [0, %offered], [0, %lead], [%spins.next, %idle]
   %word = load atomic i64, ptr %queue monotonic, align 8
   %task = and i64 %word, 4294967295
   %end = lshr i64 %word, 32
   %any = icmp ult i64 %task, %end
-  br i1 %any, label %work, label %idle
+  br i1 %any, label %work, label %ask
 work:
   call void @drain(ptr %team, i64 %thread)
+  br label %look
+ask:
+  %job = load atomic i64, ptr %job.at acquire, align 8
+  %posted = icmp eq i64 %job, 1
+  br i1 %posted, label %offered, label %idle
+offered:
+  %swap = cmpxchg ptr %job.at, i64 1, i64 2 acquire monotonic
+  %won = extractvalue { i64, i1 } %swap, 1
+  br i1 %won, label %lead, label %look
+lead:
+  %list = load %List, ptr %list.at
+  %launches = extractvalue %List %list, 0
+  %table = extractvalue %List %list, 1
+  %position = extractvalue %List %list, 2
+  %stop = extractvalue %List %list, 3
+  call void @run(ptr %team, i64 %thread, ptr %launches, ptr %table, ptr %position, i64 %stop)
+  store atomic i64 0, ptr %job.at release, align 8
   br label %look
 idle:
   call void @relax()
   %busy = load atomic i64, ptr %busy.at monotonic, align 8
-  %between = icmp eq i64 %busy, 0
+  %either = or i64 %busy, %job
+  %between = icmp eq i64 %either, 0
   %counted = add i64 %spins, 1
   %spins.next = select i1 %between, i64 %counted, i64 0
   %waiting = icmp ult i64 %spins.next, %patience
@@ -93,15 +130,16 @@ exit:
   ret void
 }
 
-; Runs launches from `*position` up to `stop` as thread 0, advancing `*position` after each.
-define void @run(ptr %team, ptr %launches, ptr %table, ptr %position, i64 %stop) {
+; Runs launches from `*position` up to `stop` as their leader, advancing `*position` after each.
+define void @run(ptr %team, i64 %leader, ptr %launches, ptr %table, ptr %position, i64 %stop) {
 entry:
   %threads = load i64, ptr %team
   %launch.at = getelementptr i64, ptr %team, i64 1
   %table.at = getelementptr i64, ptr %team, i64 2
   %done.at = getelementptr i64, ptr %team, i64 16
   %busy.at = getelementptr i64, ptr %team, i64 32
-  %scratch.at = getelementptr i64, ptr %team, i64 49
+  %own = call ptr @queue(ptr %team, i64 %leader)
+  %scratch.at = getelementptr i64, ptr %own, i64 1
   %scratch = load ptr, ptr %scratch.at
   store ptr %table, ptr %table.at
   store atomic i64 1, ptr %busy.at monotonic, align 8
@@ -141,7 +179,7 @@ deal:
   %others = icmp ult i64 %thread.next, %threads
   br i1 %others, label %deal, label %join
 join:
-  call void @drain(ptr %team, i64 0)
+  call void @drain(ptr %team, i64 %leader)
   br label %wait
 wait:
   %done = load atomic i64, ptr %done.at acquire, align 8

@@ -40,10 +40,13 @@ class Team:
     def __init__(self, threads: int) -> None:
         relax = f"define internal void @relax() {{\n  {_RELAX.get(platform.machine().lower(), '')}\n  ret void\n}}"
         text = (resources.files(__package__) / "scheduler.ll").read_text() + relax
-        (self._library,) = jit.load_all([text], "run", "serve")
+        (self._library,) = jit.load_all([text], "run", "post", "serve")
         word = ctypes.c_int64
-        self._run = ctypes.CFUNCTYPE(None, word, word, word, word, word)(self._library["run"])
-        self._serve = ctypes.CFUNCTYPE(None, word, word, word)(self._library["serve"])
+        self._run = ctypes.CFUNCTYPE(None, *[word] * 6)(self._library["run"])
+        self._post = ctypes.CFUNCTYPE(None, *[word] * 5)(self._library["post"])
+        self._serve = ctypes.CFUNCTYPE(None, *[word] * 3)(self._library["serve"])
+        #: The code and memory of the launches that were posted and may still be running.
+        self._borrowed: object = None
         self._address, state = allocate(8 * (_QUEUES + _QUEUE_WORDS * threads))
         self._state = state.view(np.int64)
         self._state[:] = 0
@@ -60,6 +63,7 @@ class Team:
     def reserve_scratch(self, nbytes: int) -> None:
         """Makes sure that each thread has this much private memory."""
         if nbytes > self._scratch_bytes:
+            self.join()
             scratch = [allocate(nbytes) for _ in range(self.threads)]
             self._state[_QUEUES + 1 :: _QUEUE_WORDS] = [address for address, _ in scratch]
             self._scratch, self._scratch_bytes = scratch, nbytes
@@ -76,7 +80,21 @@ class Team:
 
     def run(self, launches: int, table: int, position: int, stop: int) -> None:
         """Runs the launches from the one numbered at address `position` up to `stop`."""
-        self._run(self._address, launches, table, position, stop)
+        self.join()
+        self._run(self._address, 0, launches, table, position, stop)
+
+    def post(self, launches: int, table: int, position: int, stop: int, borrowed: object) -> None:
+        """Like `run`, but leaves the launches to the helpers, and holds on to `borrowed` until `join`."""
+        self.join()
+        self._borrowed = borrowed
+        self.wake()
+        self._post(self._address, launches, table, position, stop)
+
+    def join(self) -> None:
+        """Helps with what was posted, until it is done."""
+        if self._borrowed is not None:
+            self._serve(self._address, 0, 1)
+            self._borrowed = None
 
     def _help(self, thread: int, bell: threading.Lock) -> None:
         while bell.acquire():
