@@ -6,6 +6,8 @@ import numpy as np
 TOLERANCE = {"float16": 2e-3, "bfloat16": 1.6e-2, "float32": 2e-6, "float64": 1e-13}
 #: Results below the smallest normal number have fewer digits.
 SMALLEST_NORMAL = {"float16": 2.0**-14, "bfloat16": 2.0**-126, "float32": 2.0**-126, "float64": 2.0**-1022}
+#: The elementwise ops that stand for a sum, and promise only a sum's accuracy.
+SUMS = {"normal_cdf"}
 
 
 def to_numpy(x):

@@ -153,6 +153,7 @@ _SPECIAL = ("xlog1py", "erfcx", "ndtri", "log_ndtr", "zeta", "i0e")
 
 ORACLES = {
     **{name: _precisely(getattr(torch.special, name)) for name in _SPECIAL},
+    "normal_cdf": _precisely(torch.special.ndtr),
     "digamma": _precisely(_digamma),
     "i1": _precisely(lambda x: torch.special.i1(x).copysign(x)),  # PyTorch's loses the sign of zero.
     "i1e": _precisely(lambda x: torch.special.i1e(x).copysign(x)),

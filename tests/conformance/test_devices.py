@@ -11,7 +11,7 @@ import pytest
 import brazier as bz
 from brazier._ops.elementwise import Elementwise
 from tests.conformance.cases import DTYPES, OPS, cases_for, generator_for, main_dtype, takes
-from tests.conformance.compare import assert_close, to_numpy
+from tests.conformance.compare import SUMS, assert_close, to_numpy
 from tests.conformance.derivatives import gradients, smooth_cases
 
 COMMON = [bz.bool, bz.uint8, bz.int32, bz.int64, bz.float16, bz.bfloat16, bz.float32, bz.float64]
@@ -25,7 +25,7 @@ def sweep(ops, dtypes):
 def check_values(cases, device):
     results = [case.run(device) for case in cases]  # All are recorded before any is read, so they make one plan.
     for case, outputs in zip(cases, results, strict=True):
-        is_elementwise = isinstance(case.op, Elementwise)
+        is_elementwise = isinstance(case.op, Elementwise) and case.op.name not in SUMS
         for actual, expected in zip(outputs, case.run("numpy"), strict=True):
             assert actual.device == bz.device(device)
             options = {"signed_zeros": True} if is_elementwise else {"summed": True, "slack": 4}

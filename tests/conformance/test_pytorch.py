@@ -6,7 +6,7 @@ import pytest
 import brazier as bz
 from brazier._ops.elementwise import Elementwise
 from tests.conformance.cases import DTYPES, OPS, cases_for, takes
-from tests.conformance.compare import assert_close, to_numpy
+from tests.conformance.compare import SUMS, assert_close, to_numpy
 from tests.conformance.derivatives import cotangent, gradients, smooth_cases, variables
 from tests.conformance.operands import Case, Data
 
@@ -72,7 +72,7 @@ def test_values(op, dtype):
         for actual, expected in zip(case.run("numpy"), results if type(results) is tuple else [results], strict=False):
             if actual.dtype.is_half and expected.dtype is torch.float32:
                 expected = expected.to(getattr(torch, actual.dtype.name))
-            is_elementwise = isinstance(op, Elementwise)
+            is_elementwise = isinstance(op, Elementwise) and op.name not in SUMS
             options = {"signed_zeros": op.name not in ANY_ZERO} if is_elementwise else {"summed": True, "slack": 4}
             assert_close(to_numpy(actual), to_numpy(expected), label=str(case), **options)
 

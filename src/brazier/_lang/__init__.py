@@ -20,7 +20,7 @@ from brazier._lang.blocks import (
 from brazier._lang.builder import Dialect, building
 from brazier._lang.frontend import function, kernel, unroll
 from brazier._lang.indices import both, dot, first_lanes, pieces, split, unravel, within
-from brazier._lang.math import cos, decay, erf, exp, floor, log, moderate_exp, sin, sqrt, tanh
+from brazier._lang.math import cos, decay, erf, exp, floor, log, moderate_exp, normal_cdf, sin, sqrt, tanh
 from brazier._lang.memory import Pointer, allocate, pointer_parameter
 from brazier._lang.values import (
     Expr,
@@ -101,6 +101,7 @@ __all__ = [
     "moderate_exp",
     "multiply_matrices",
     "multiply_tiles",
+    "normal_cdf",
     "open_gate",
     "pack",
     "parameter",

@@ -19,6 +19,8 @@ _LOG = (0.3333333, -0.25000823, 0.2000122, -0.16623327, 0.14201882, -0.13160637,
 _TANH = (-0.33333284, 0.13331491, -0.053743497, 0.020650584, -0.0057170424)
 _ERF = (0.12837917, -0.37612626, 0.112836, -0.026854444, 0.005189535, -0.00080208405, 7.889117e-05)
 _LOG_ERFC = (-0.00073359854, -1.1254593, -0.6409159, -0.10064289, 0.020630997, -0.002639034, 0.00015423463)
+#: log(2 * normal_cdf(-x)) / x, up to 6.
+_LOG_TAIL = (-0.79788786, -0.31826845, -0.03650571, 0.00510373, -0.0002820976, -3.9992396e-05, 6.1401624e-06)
 _SIN = (-0.16666655, 0.008332167, -0.00019515658)
 _COS = (1.0, -0.5, 0.041666646, -0.0013887353, 2.443661e-05)
 
@@ -108,6 +110,18 @@ def erf(x: Value) -> Value:
     near_zero = fma(size, _horner(size * size, _ERF), size)
     far = 1.0 - moderate_exp(_horner(size, _LOG_ERFC))
     return intrinsic("copysign", where(size < 1.0, near_zero, far), x)
+
+
+def normal_cdf(x: Value) -> Value:
+    """As exact as `(1 + erf(x / sqrt(2))) / 2` is. Unlike `erf`, it needs no second form for small arguments."""
+    if x.dtype is not float32:
+        return 0.5 + 0.5 * erf(x * math.sqrt(0.5))
+    size = minimum(6.0, abs(x))
+    if active().dialect.has_math:
+        tails = intrinsic("fast_exp2", size * _horner(size, [each / math.log(2) for each in _LOG_TAIL]))
+    else:
+        tails = moderate_exp(size * _horner(size, _LOG_TAIL))
+    return 0.5 + intrinsic("copysign", fma(tails, -0.5, 0.5), x)
 
 
 @function

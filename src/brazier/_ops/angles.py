@@ -40,7 +40,8 @@ class Hypot(Transcendental):
         return [grad * (x / call.out) if needed else None for x, needed in zip(call.inputs, call.needs, strict=True)]
 
     def lower(self, a: Value, b: Value) -> Value:
-        return lang.intrinsic("hypot", a, b)
+        a, b = abs(a), abs(b)  # A side this short adds nothing, and CUDA's function overflows at the largest double.
+        return lang.where(b < a * 2.0**-27, a, lang.where(a < b * 2.0**-27, b, lang.intrinsic("hypot", a, b)))
 
 
 atan2 = Atan2("atan2")

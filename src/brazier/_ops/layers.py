@@ -15,7 +15,7 @@ from brazier._ops.elementwise import Gradients, cast, widen
 from brazier._ops.op import Call, Input, Op, Operand, Result
 from brazier._ops.promotion import require_floating
 from brazier._ops.reductions import Dims, mean_over, sum_over
-from brazier._ops.transcendental import erf, exp, rsqrt, sigmoid, tanh
+from brazier._ops.transcendental import exp, normal_cdf, normal_density, rsqrt, sigmoid, tanh
 from brazier._ops.views import narrow, reshape, sum_to
 
 
@@ -30,21 +30,20 @@ class Activation(Op):
 class Gelu(Activation):
     _SLOPE, _CUBIC = math.sqrt(2 / math.pi), 0.044715
 
-    def _gate(self, x: Operand, approximate: bool) -> Any:
-        return tanh(self._SLOPE * (x + self._CUBIC * (x * x * x))) if approximate else erf(x * math.sqrt(0.5))
+    def _tanh(self, x: Operand) -> Any:
+        return tanh(self._SLOPE * (x + self._CUBIC * (x * x * x)))
 
     def decompose(self, x: Operand, approximate: bool) -> Any:
         wide = widen(x)
-        return cast(0.5 * wide * (1 + self._gate(wide, approximate)), x.dtype)
+        return cast(0.5 * wide * (1 + self._tanh(wide)) if approximate else wide * normal_cdf(wide), x.dtype)
 
     def gradient(self, call: Call, grad: Operand, approximate: bool) -> Gradients:
+        """The gate is built from `-x`, so that the planner does not store that of the forward pass."""
         x = widen(call.inputs[0])
-        # Built from `-x`, which gives the same number, so that the planner does not store the forward pass's gate.
-        gate = -self._gate(-x, approximate)
-        if approximate:
-            density = (1 - gate * gate) * (0.5 * self._SLOPE + 1.5 * self._SLOPE * self._CUBIC * (x * x))
-        else:
-            density = exp(-0.5 * (x * x)) * (1 / math.sqrt(2 * math.pi))
+        if not approximate:
+            return (grad * (1 - normal_cdf(-x) + x * normal_density(x)),)
+        gate = -self._tanh(-x)
+        density = (1 - gate * gate) * (0.5 * self._SLOPE + 1.5 * self._SLOPE * self._CUBIC * (x * x))
         return (grad * (0.5 * (1 + gate) + x * density),)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -157,6 +157,23 @@ class Erf(Transcendental):
         return lang.erf(x)
 
 
+class NormalCdf(Transcendental):
+    """GELU's gate. Its error is absolute, so it is no use far down the tail."""
+
+    def reference(self, x: Array) -> Array:
+        return np.asarray(0.5 + 0.5 * erf.reference(x * math.sqrt(0.5)), x.dtype)
+
+    def gradient(self, call: Call, grad: Operand) -> Gradients:
+        return (grad * normal_density(call.inputs[0]),)
+
+    def lower(self, x: Value) -> Value:
+        return lang.normal_cdf(x)
+
+
+def normal_density(x: Operand) -> Any:
+    return exp(-0.5 * (x * x)) * (1 / math.sqrt(2 * math.pi))
+
+
 @lang.function
 def _integer_power(base: Value, exponent: Value) -> Value:
     # A negative power truncates to zero, unless the base is 1 or -1; there its lowest bit decides.
@@ -209,4 +226,5 @@ cos = Cos("cos")
 tanh = Tanh("tanh")
 sigmoid = Sigmoid("sigmoid")
 erf = Erf("erf")
+normal_cdf = NormalCdf("normal_cdf")
 power = Pow("pow")

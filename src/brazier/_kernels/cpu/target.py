@@ -12,11 +12,13 @@ from brazier._core.sizes import Extent, ceil_div, current, larger, round_up, sma
 from brazier._kernels.cpu import loops, routines
 from brazier._kernels.cpu.contraction import Blocking, contraction
 from brazier._kernels.cpu.tiles import Tile
+from brazier._kernels.cpu.winograd import Winograd
 from brazier._kernels.launch import Launch, Runtime, launch
 from brazier._kernels.program import Product, Program
 from brazier._kernels.sorting import MergeSort
 from brazier._kernels.target import Target
 from brazier._ops.attention import ATTENTION, ATTENTION_BACKWARD
+from brazier._ops.convolution import CONV_TRANSPOSE, CONV_WEIGHT, CONVOLUTION
 from brazier._ops.elementwise import arrange, cast, widen
 from brazier._ops.op import Op
 from brazier._ops.products import CONTRACT, Roles, contract_by_summing
@@ -42,6 +44,7 @@ class CpuTarget(Target):
         self._attention_backward = routines.AttentionBackward(self._tile)
         self._running_sum = routines.RunningSum()
         self._quantized = routines.QuantizedProduct(processor.vector_bytes // 4, threads, self.contraction)
+        self._winograd = Winograd(processor.vector_bytes // 4, threads)
 
     def _tile(self, dtype: DType) -> Tile:
         return Tile(6, self._processor.vector_registers // 8, self._processor.vector_bytes // dtype.itemsize)
@@ -49,6 +52,8 @@ class CpuTarget(Target):
     def rewrite(self, op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
         if op is CONTRACT:
             return _prepared_product(*inputs, *attrs)
+        if op in (CONVOLUTION, CONV_TRANSPOSE, CONV_WEIGHT):
+            return self._winograd.rewrite(op, attrs, *inputs)
         if op is QUANTIZED_LINEAR:
             return self._quantized.linear(*inputs, packing=attrs[0])
         if op is ARGSORT:

@@ -22,7 +22,6 @@ from brazier._lang import WARP, Expr, Pointer, Value, unroll
 
 _INFINITY = float("inf")
 _LOG2_E = 1 / math.log(2)
-_LOWEST = dtypes.finfo(dtypes.float32).min
 Fragments = list[list[Value]]
 
 
@@ -196,7 +195,7 @@ def _line_of(x: Strided, batch: list[Expr]) -> Pointer:
 def _scores(
     problem: Problem, dots: Any, scale: Value, mask: Any, batch: list[Expr], first: Expr, other: Expr, owns_keys: bool
 ) -> Any:
-    """Scaled, biased and in base 2, and minus infinity for a key that is hidden or past the end."""
+    """Scaled, biased and times `_unit`, and minus infinity for a key that is hidden or past the end."""
 
     def each(change: Any, fragments: Any) -> Any:
         pairs = [
