@@ -115,9 +115,9 @@ class _Binding:
             self._tune()
         for stop in self.executable.stops:
             self.team.run(*self.addresses, stop)
-        if not self.sizes.limits or not self.flags.any():
+        if not any(self.flags.data):
             return 0
-        return sum(1 << int(check) for check in self.flags.nonzero()[0])
+        return sum(flag << check for check, flag in enumerate(map(bool, self.flags.data)))
 
     def dispatch(self, blocks: list[Block]) -> int:
         if self.sizes.limits or self.runs <= _HOT_RUN or len(self.executable.stops) > 1:
