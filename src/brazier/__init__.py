@@ -39,7 +39,8 @@ from brazier._tensor.complex import (
 )
 from brazier._tensor.contractions import einsum, inner, kron, tensordot
 from brazier._tensor.control import (
-    compile, empty_cache, fetch, fetch_async, flush, get_num_threads, set_default_dtype, set_num_threads,
+    compile, empty_cache, fetch, fetch_async, flush, get_float32_matmul_precision, get_num_threads, set_default_dtype,
+    set_float32_matmul_precision, set_num_threads,
 )
 from brazier._tensor.conversion import channels_last, clone, contiguous_format, detach, preserve_format, result_type
 from brazier._tensor.counting import bincount, histc, histogram, histogramdd, isin, unique, unique_consecutive
@@ -174,7 +175,8 @@ __all__ = [
     "eye", "fetch", "fetch_async", "fill", "finfo", "fix", "flatten", "flip", "fliplr", "flipud", "float",
     "float16", "float32", "float64", "float_power", "floor", "floor_divide", "flush", "fmax", "fmin", "fmod",
     "frac", "frexp", "from_dlpack", "from_numpy", "frombuffer", "full", "full_like", "gather", "gcd", "ge", "geqrf",
-    "ger", "get_autocast_dtype", "get_default_device", "get_default_dtype", "get_num_threads", "get_rng_state",
+    "ger", "get_autocast_dtype", "get_default_device", "get_default_dtype", "get_float32_matmul_precision",
+    "get_num_threads", "get_rng_state",
     "grad", "gradient", "greater", "greater_equal", "group_norm", "gt", "half", "hamming_window", "hann_window",
     "heaviside", "histc", "histogram", "histogramdd", "hsplit", "hstack", "hypot", "i0", "igamma", "igammac",
     "iinfo", "imag", "index_add", "index_copy", "index_fill", "index_put", "index_reduce", "index_select", "inf",
@@ -196,7 +198,8 @@ __all__ = [
     "ravel", "real", "reciprocal", "relu", "remainder", "renorm", "repeat_interleave", "reshape", "resolve_conj",
     "resolve_neg", "result_type", "rms_norm", "roll", "rot90", "round", "row_stack", "rsqrt", "rsub", "save",
     "scalar_tensor", "scatter", "scatter_add", "scatter_reduce", "searchsorted", "seed", "select", "select_copy",
-    "select_scatter", "set_default_device", "set_default_dtype", "set_grad_enabled", "set_num_threads",
+    "select_scatter", "set_default_device", "set_default_dtype", "set_float32_matmul_precision",
+    "set_grad_enabled", "set_num_threads",
     "set_printoptions", "set_rng_state", "sgn", "short", "sigmoid", "sign", "signbit", "sin", "sinc", "sinh",
     "slice_scatter", "slogdet", "softmax", "sort", "split", "split_with_sizes", "split_with_sizes_copy", "sqrt",
     "square", "squeeze", "squeeze_copy", "stack", "stats", "std", "std_mean", "stft", "sub", "subtract", "sum",

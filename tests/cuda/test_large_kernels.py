@@ -22,6 +22,7 @@ CASES = {
     "matmul": (bz.matmul, (1500, 520), (520, 1800)),
     "matmul of odd sizes": (bz.matmul, (3, 301, 203), (3, 203, 257)),
     "matmul with a long inner dimension": (lambda a, b: a.T @ b / 100, (16384, 72), (16384, 40)),
+    "matmul with few, odd columns": (lambda a, b: a @ b, (40001, 64), (64, 10)),
     "strided convolution": (lambda x, w: F.conv2d(x, w, stride=2, padding=1), (16, 32, 40, 40), (64, 32, 3, 3)),
     "convolution of three channels": (lambda x, w: F.conv2d(x, w, stride=2, padding=3), (4, 3, 64, 64), (16, 3, 7, 7)),
     "causal attention": (causal, *[(8, 16, 300, 64)] * 3),
@@ -49,3 +50,25 @@ def test_values_and_gradients(name, dtype, tolerance):
 
     for actual, expected in zip(results("cuda", dtype), results("cpu", bz.float64), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    ("precision", "least", "most"), [("highest", 0, 2e-6), ("high", 2e-6, 1e-4), ("medium", 1e-4, 1e-2)]
+)
+def test_float32_products_lose_only_the_precision_that_is_given_up(precision, least, most):
+    if bz.cuda.get_device_capability() < (8, 0):
+        pytest.skip("this GPU has no tensor cores for bfloat16")
+    inputs = [bz.randn(shape, device="cpu") for shape in ((400, 301), (301, 512))]
+
+    def results(device, dtype):
+        a, b = (x.to(device, dtype, copy=True).requires_grad_() for x in inputs)
+        out = a @ b
+        return [x.detach().numpy() for x in (out, *bz.autograd.grad(out, (a, b), out.detach()))]
+
+    bz.set_float32_matmul_precision(precision)
+    try:
+        pairs = zip(results("cuda", bz.float32), results("cpu", bz.float64), strict=True)
+    finally:
+        bz.set_float32_matmul_precision("highest")
+    for actual, expected in pairs:
+        assert least <= np.linalg.norm(actual - expected) / np.linalg.norm(expected) < most

@@ -187,3 +187,16 @@ def test_dlpack_crosses_devices_on_request():
     x = bz.arange(5, device="cpu")
     moved = bz.from_dlpack(x.__dlpack__(dl_device=(2, 0)))
     assert (x.__dlpack_device__(), moved.__dlpack_device__(), moved.tolist()) == ((1, 0), (2, 0), x.tolist())
+
+
+def test_large_uploads_queue_behind_work_and_keep_their_values(backend, rng):
+    busy = bz.ones(4096, 4096, device=GPU)
+    for _ in range(8):
+        busy = busy @ busy / 4096
+    bz.flush()
+    array, tensors = rng.integers(0, 1000, 5 * MIB + 3, np.int32), []
+    for _ in range(8):
+        tensors.append(bz.tensor(array, device=GPU))
+        array += 1
+    for n, x in enumerate(tensors):
+        np.testing.assert_array_equal(x.numpy(), array - 8 + n)

@@ -34,6 +34,7 @@ from brazier._ops.elementwise import COPY
 from brazier._ops.op import Array
 from brazier._ops.signature import Signature, Spec, signature_of
 from brazier._ops.value import Backend, Value
+from brazier._runtime.cuda.staging import Staging
 from brazier._runtime.pool import Block, Pool, size_class
 
 try:
@@ -181,6 +182,7 @@ class CudaBackend(StreamBackend):
         super().__init__(device, GpuTarget(gpu), Pool(str(device), context.allocate))
         self._codes: Memo[Variant, _Code] = Memo(1 << 13)
         self._arena, self._arena_bytes = context.allocate(0), 0
+        self._staging = Staging(context)
         self._flags = context.host_words(_MAX_CHECKS)
         self._flags[:] = 0
         #: The latest run, if its index checks have not been looked at: its binding, values and blocks.
@@ -230,7 +232,7 @@ class CudaBackend(StreamBackend):
     def write(self, block: Block, array: Array) -> None:
         self.context.enter()
         dense = np.ascontiguousarray(array)
-        self.context.send(block.address, _address(dense), dense.nbytes)
+        self._staging.send(block.address, _address(dense), dense.nbytes)
 
     def clear(self, block: Block) -> None:
         self.context.enter()

@@ -80,7 +80,7 @@ class StreamBackend(Backend):
         super().__init__(device)
         self.target = target
         self.pool = pool
-        self._plans = PlanCache(device, target, lambda plan, table: self.compile(plan, table))
+        self.forget_plans()
         self._current = _Current()
         #: Every trace that has ops to run, oldest first, with the thread that records it.
         self._pending: dict[Trace, threading.Thread] = {}
@@ -91,6 +91,9 @@ class StreamBackend(Backend):
             os.register_at_fork(
                 before=self.before_fork, after_in_parent=self._lock.release, after_in_child=self._new_lock
             )
+
+    def forget_plans(self) -> None:
+        self._plans = PlanCache(self.device, self.target, lambda plan, table: self.compile(plan, table))
 
     def before_fork(self) -> None:
         """A child must not see a half-made change."""

@@ -67,6 +67,9 @@ class Backend(ABC):
     def flush(self) -> None:  # noqa: B027
         """Starts the work that this thread has recorded, without waiting for it."""
 
+    def forget_plans(self) -> None:  # noqa: B027
+        """Drops what was decided under settings that have changed."""
+
     def bounds(self, value: Value) -> tuple[int, int] | None:
         """Limits on an integer value's elements, if some are known without computing anything."""
         return None

@@ -83,6 +83,22 @@ def set_default_dtype(d: DType) -> None:
         SIGNATURES.clear()
 
 
+def get_float32_matmul_precision() -> str:
+    """What `set_float32_matmul_precision` last chose. At first it is "highest"."""
+    return settings.MATMUL_PRECISION
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """Lets a GPU's tensor cores multiply float32 matrices, keeping about 15 bits ("high") or 8 bits ("medium")."""
+    if precision not in ("highest", "high", "medium"):
+        raise ValueError(f"set_float32_matmul_precision: use 'highest', 'high' or 'medium', not {precision!r}.")
+    if precision != settings.MATMUL_PRECISION:
+        synchronize()
+        settings.MATMUL_PRECISION = precision
+        for backend in _open_backends():
+            backend.forget_plans()
+
+
 def get_num_threads() -> int:
     """The number of threads that the `cpu` device computes with."""
     from brazier._runtime.cpu import host  # It loads LLVM.

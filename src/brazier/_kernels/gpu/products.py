@@ -4,21 +4,25 @@ from __future__ import annotations
 
 from typing import Any
 
+from brazier._core import dtypes, settings
 from brazier._core.shapes import Shape, numel
 from brazier._core.sizes import Extent, ceil_div, current
 from brazier._kernels.gpu.contraction import Tiling, contraction
 from brazier._kernels.gpu.hardware import Gpu, all_multiples
-from brazier._kernels.gpu.panels import Axes, source_of
+from brazier._kernels.gpu.panels import PIECE, Axes, source_of
 from brazier._kernels.gpu.pipelined import DEPTH, Schedule, Side, Work, pipelined
 from brazier._kernels.gpu.tiles import Staging
 from brazier._kernels.launch import Launch, Strided, launch
 from brazier._kernels.program import Product, Program
 from brazier._lang import WARP
-from brazier._ops.elementwise import arrange
+from brazier._ops.chains import CAT
+from brazier._ops.elementwise import BITCAST, arrange, cast
 from brazier._ops.products import CONTRACT, Roles, contract_by_summing
 from brazier._ops.reductions import sum_over
-from brazier._ops.views import permute, reshape
+from brazier._ops.views import narrow, pad, permute, reshape
 
+#: With fewer multiplications than this, a product takes less time than a copy of its operands would.
+_LARGE = 1 << 24
 SCHEDULES = [
     Schedule(128, 256, 2, takes_turns=False),
     Schedule(128, 192, 2, takes_turns=False),
@@ -48,10 +52,18 @@ def prepared(gpu: Gpu, a: Any, b: Any, roles: Roles) -> Any:
     batch, rows, columns, inner = roles.split(a.shape, b.shape)
     if numel(rows) == 1:  # Nothing is reused, so the speed is that of memory, and a fused sum has it.
         return contract_by_summing(a, b, roles)
+    is_large = current(numel(a.shape) * numel(columns)) >= _LARGE
+    if is_large and a.dtype is dtypes.float32 and len(inner) == 1 and gpu.has_tensor_cores(dtypes.bfloat16):
+        if settings.MATMUL_PRECISION == "medium":
+            return CONTRACT(cast(a, dtypes.bfloat16), cast(b, dtypes.bfloat16), attrs=(roles,))
+        if settings.MATMUL_PRECISION == "high":
+            return CONTRACT(_in_halves(a, (0, 0, 1)), _in_halves(b, (0, 1, 0)), attrs=(roles,))
     if inner and b.strides[roles.batch] != 1 and b.strides[-1] != 1:
         arranged = arrange(b, tuple(range(len(b.shape))))
         if arranged is not b:
             return CONTRACT(a, arranged, attrs=(roles,))
+    if is_large and gpu.has_tensor_cores(a.dtype) and ((aligned := _aligned(a)) is not a or _aligned(b) is not b):
+        return CONTRACT(aligned, _aligned(b), attrs=(roles,))
     if roles.order or not inner or not isinstance(inner[0], int):
         return None
     parts = _parts(gpu, a.dtype, [current(numel(each)) for each in (batch, rows, columns, inner)], inner[0])
@@ -64,6 +76,26 @@ def prepared(gpu: Gpu, a: Any, b: Any, roles: Roles) -> Any:
         halves.append(permute(cut, (dim, *range(dim), *range(dim + 1, len(cut.shape)))))
     partial = a.graph.primitive(CONTRACT, (roles._replace(batch=roles.batch + 1),), halves)
     return sum_over(partial, (0,), keepdim=False)
+
+
+def _in_halves(x: Any, pattern: tuple[int, ...]) -> Any:
+    """The leading (0) and the next (1) bits of float32s, as bfloat16s, side by side along the inner dimension."""
+    # Masked, not rounded, since a fused kernel may skip a rounding to bfloat16.
+    leading = BITCAST(BITCAST(x, attrs=(x.dtype, dtypes.int32)) & -(1 << 16), attrs=(dtypes.int32, x.dtype))
+    halves = [cast(half, dtypes.bfloat16) for half in (leading, x - leading)]
+    return CAT(*[halves[n] for n in pattern], attrs=(len(x.shape) - 1,))
+
+
+def _aligned(x: Any) -> Any:
+    """`x`, or a view of a copy whose lines start on whole pieces. Odd lines are fetched ten times more slowly."""
+    dims = [dim for dim in x.order if x.shape[dim] != 1]
+    if not dims or x.strides[dims[-1]] != 1 or current(numel(x.shape)) > current(numel(x.base.shape)):
+        return x
+    *others, last = dims
+    length = x.shape[last]
+    if not isinstance(length, int) or not length % PIECE or all_multiples([x.strides[dim] for dim in others], PIECE):
+        return x
+    return narrow(pad(x, {last: (0, -length % PIECE)}), last, 0, length)
 
 
 def _parts(gpu: Gpu, dtype: Any, sizes: list[int], divisible: int) -> int:

@@ -1,0 +1,49 @@
+"""How near the CPU device comes to the machine's limits: the memory's bandwidth, and the number of cores."""
+
+import argparse
+import os
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from compare import measure
+
+import brazier as bz
+
+ROUNDS = 3
+#: `gpt2_decode` reads all its float32 weights but the position table, for the prompt and for each of 32 tokens.
+DECODED_BYTES = 33 * 4 * (50257 * 768 + 12 * (12 * 768 * 768 + 13 * 768) + 2 * 768)
+
+
+def read_bandwidth(threads):
+    """Bytes a second: the better of NumPy's and Brazier's, on 1 GiB."""
+    parts, whole = np.ones((threads, (1 << 28) // threads), np.float32), bz.ones(1 << 16, 1 << 12, device="cpu").clone()
+    bz.synchronize()
+    best = float("inf")
+    with ThreadPoolExecutor(threads) as pool:
+        for read in [lambda: list(pool.map(np.max, parts)), lambda: whole.sum(1).numpy()] * 5:
+            started = time.perf_counter()
+            read()
+            best = min(best, time.perf_counter() - started)
+    return parts.nbytes / best
+
+
+def seconds(workload, threads, folder):
+    os.environ["BRAZIER_NUM_THREADS"] = str(threads)
+    return measure("brazier", workload, argparse.Namespace(device="cpu", seconds=2.0), folder)["step"]
+
+
+def main():
+    threads = bz.get_num_threads()
+    with tempfile.TemporaryDirectory() as folder:
+        rounds = [(read_bandwidth(threads), seconds("gpt2_decode", threads, folder)) for _ in range(ROUNDS)]
+        limit, rate = max(each for each, _ in rounds), DECODED_BYTES / min(each for _, each in rounds)
+        print(f"{'gpt2_decode':16}{rate / 1e9:5.1f} of {limit / 1e9:.1f} GB/s: {rate / limit:.0%}")
+        for workload in ("gpt_train", "resnet50_infer"):
+            alone, together = np.min([[seconds(workload, n, folder) for n in (1, threads)] for _ in range(ROUNDS)], 0)
+            print(f"{workload:16}{alone / together:5.2f}x on {threads} threads against one")
+
+
+if __name__ == "__main__":
+    main()
