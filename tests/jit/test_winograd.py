@@ -17,7 +17,7 @@ def convolved(device, image, outputs, padding):
 
 @pytest.mark.parametrize(
     ("image", "outputs", "padding"),
-    [((2, 64, 16, 16), 64, 1), ((3, 99, 17, 14), 77, 0), ((1, 96, 15, 23), 128, (2, 1))],,
+    [((2, 64, 16, 16), 64, 1), ((3, 99, 17, 14), 77, 0), ((1, 96, 15, 23), 128, (2, 1))],
 )
 def test_values_and_gradients(image, outputs, padding):
     with bz.profiler.profile() as profile:

@@ -34,12 +34,12 @@ from brazier._ops.elementwise import COPY
 from brazier._ops.op import Array
 from brazier._ops.signature import Signature, Spec, signature_of
 from brazier._ops.value import Backend, Value
-from brazier._runtime.cuda.staging import Staging
 from brazier._runtime.pool import Block, Pool, size_class
 
 try:
     from brazier._runtime.cuda import compiler, exchange
     from brazier._runtime.cuda.context import Context, Handle, device_count
+    from brazier._runtime.cuda.staging import Staging
     from brazier._runtime.cuda.tensor_maps import MAP_WORDS, encode
 except ImportError as error:
     raise DeviceError(f'cuda: the `cuda` extra is missing ({error}). Run `pip install "brazier-ml[cuda]"`.') from None

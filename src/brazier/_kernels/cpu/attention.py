@@ -4,7 +4,7 @@ Scores are kept transposed, with a query in each lane. The softmax then runs dow
 and keys and values are read where they lie.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from brazier import _lang as lang
 from brazier._core.shapes import Shape
@@ -16,6 +16,7 @@ from brazier._lang import Expr, Pointer, Value, is_static, unroll
 QUERIES = 64
 _KEYS = 96
 _INFINITY = float("inf")
+Summed = Literal["features", "keys", "queries"]
 
 
 class Problem(NamedTuple):
@@ -49,20 +50,49 @@ def _scratch(dtype: Any, rows: int, columns: int) -> _Matrix:
     return _Matrix(lang.allocate(dtype, (rows + 8) * columns), columns, 1)
 
 
+class _Block(NamedTuple):
+    """Some keys and some queries. Under a causal mask, the tiles that lie wholly above the diagonal are skipped."""
+
+    problem: Problem
+    keys: Expr
+    queries: Expr
+    #: How far the first query is past the first key.
+    lead: Expr
+
+    def keys_for(self, query: Expr) -> Expr:
+        """The keys, in whole tiles, that the panel of queries around this one can see."""
+        tile = self.problem.tile
+        if not self.problem.causal:
+            return self.keys
+        reach = lang.maximum((lang.split(query, tile.width)[0] + 1) * tile.width + self.lead, 0)
+        return lang.minimum(self.keys, lang.pieces(reach, tile.rows) * tile.rows)
+
+    def first_query(self, key: Expr) -> Expr:
+        """The start of the first panel of queries that can see this key."""
+        width = self.problem.tile.width
+        return lang.split(lang.maximum(key - self.lead, 0), width)[0] * width if self.problem.causal else 0
+
+
 @lang.function
-def _multiply(tile: Tile, c: _Matrix, a: _Matrix, b: _Matrix, sizes: tuple[Expr, Expr, Expr], adds: bool) -> None:
-    """`c = a @ b` or `c += a @ b`, of sizes (rows, columns, depth). `b` and `c` have room for whole tiles."""
-    rows, columns, depth = sizes
+def _multiply(block: _Block, c: _Matrix, a: _Matrix, b: _Matrix, summed: Summed, size: int) -> None:
+    """`c = a @ b`, over keys, queries and `size` features. `b` and `c` have room for whole tiles.
+
+    `c` is (keys, queries), (keys, features) or, when keys are summed, (features, queries); only that last is added to.
+    """
+    tile = block.problem.tile
+    rows = size if summed == "keys" else block.keys
     for row in range(0, rows, tile.rows):
-        lines = [a.start + min(row + r, rows - 1) * a.row_stride for r in unroll(tile.rows)]
-        for column in range(0, columns, tile.width):
-            totals = accumulate(
-                tile, tile.zeros(c.start.dtype), lines, a.column_stride, b.start + column, b.row_stride, depth
-            )
+        first = block.first_query(row) if summed == "queries" else 0
+        lines = [a.from_row(min(row + r, rows - 1)).start + first * a.column_stride for r in unroll(tile.rows)]
+        begin = block.first_query(row) if summed == "features" else 0
+        for column in range(begin, size if summed == "queries" else block.queries, tile.width):
+            depth = block.keys_for(column) if summed == "keys" else size if summed == "features" else block.queries - first
+            right = b.from_row(first).start + column
+            totals = accumulate(tile, tile.zeros(c.start.dtype), lines, a.column_stride, right, b.row_stride, depth)
             for r in unroll(tile.rows):
                 for v in unroll(tile.vectors):
                     line, at = c.start + (row * c.row_stride + column), r * c.row_stride + v * tile.lanes
-                    line.store(at, totals[r][v] + line.load(at, tile.lanes) if adds else totals[r][v])
+                    line.store(at, totals[r][v] + line.load(at, tile.lanes) if summed == "keys" else totals[r][v])
 
 
 def _take(target: _Matrix, source: _Matrix, rows: Expr, columns: Expr, lanes: int) -> None:
@@ -106,10 +136,10 @@ def _biased(problem: Problem, score: Value, mask: _Matrix | None, key: Expr, fir
 def attention(
     problem: Problem, q: Strided, k: Strided, v: Strided, scale: Expr, mask: Any, out: Strided, logs: Strided
 ) -> None:
-    tile, lanes, dtype = problem.tile, problem.tile.lanes, q.buffer.dtype
+    lanes, dtype = problem.tile.lanes, q.buffer.dtype
     blocks = lang.pieces(problem.queries, QUERIES)
-    item, block = lang.split(lang.special("task"), blocks)
-    batch, first = lang.unravel(item, problem.batch), block * QUERIES
+    item, number = lang.split(lang.special("task"), blocks)
+    batch, first = lang.unravel(item, problem.batch), number * QUERIES
     count = min(QUERIES, problem.queries - first)
     keys, values, bias = _matrix(k, batch), _matrix(v, batch), None if mask is None else _matrix(mask, batch)
     queries, scores = _scratch(dtype, problem.depth, QUERIES), _scratch(dtype, _KEYS, QUERIES)
@@ -123,10 +153,10 @@ def attention(
 
     visible = min(problem.keys, first + count) if problem.causal else problem.keys
     for first_key in range(0, visible, _KEYS):
-        taken = min(_KEYS, visible - first_key)
-        _multiply(tile, scores, keys.from_row(first_key), queries, (taken, count, problem.depth), adds=False)
+        block = _Block(problem, min(_KEYS, visible - first_key), count, first - first_key)
+        _multiply(block, scores, keys.from_row(first_key), queries, "features", problem.depth)
         for at in range(0, count, lanes):
-            column = scores.start + at
+            column, taken = scores.start + at, block.keys_for(at)
             peak = before = peaks.load(at, lanes)
             for key in range(taken):
                 score = _biased(problem, column.load(key * QUERIES, lanes) * scale, bias, first_key + key, first + at)
@@ -143,9 +173,7 @@ def attention(
             sums.store(at, total)
             for d in range(problem.value_depth):
                 mixed.start.store(d * QUERIES + at, mixed.start.load(d * QUERIES + at, lanes) * fade)
-        _multiply(
-            tile, mixed, values.from_row(first_key).flipped(), scores, (problem.value_depth, count, taken), adds=True
-        )
+        _multiply(block, mixed, values.from_row(first_key).flipped(), scores, "keys", problem.value_depth)
 
     normalisers = _matrix(logs, batch).from_row(first).start
     for at in range(0, count, lanes):
@@ -210,13 +238,13 @@ def attention_backward(
         _clear(by_queries, depth + 8, lanes)
         visible = min(problem.keys, first + count) if problem.causal else problem.keys
         for first_key in range(0, visible, _KEYS):
-            taken = min(_KEYS, visible - first_key)
-            _multiply(tile, weights, k.from_row(first_key), q_columns, (taken, count, depth), adds=False)
-            _multiply(tile, by_scores, v.from_row(first_key), grad_columns, (taken, count, value_depth), adds=False)
+            block = _Block(problem, min(_KEYS, visible - first_key), count, first - first_key)
+            _multiply(block, weights, k.from_row(first_key), q_columns, "features", depth)
+            _multiply(block, by_scores, v.from_row(first_key), grad_columns, "features", value_depth)
             for at in range(0, count, lanes):
                 mine = min(first + at + lang.ramp(lanes), problem.queries - 1)
                 log, mean = logs.start.load(mine * logs.row_stride), expected.start.load(mine * expected.row_stride)
-                own_mean = lang.constant(0, dtype, lanes)
+                own_mean, taken = lang.constant(0, dtype, lanes), block.keys_for(at)
                 for key in range(taken):
                     spot = key * QUERIES + at
                     weight = lang.decay(
@@ -231,11 +259,11 @@ def attention_backward(
                     spot = key * QUERIES + at
                     centred = by_scores.start.load(spot, lanes) - mean
                     by_scores.start.store(spot, weights.start.load(spot, lanes) * centred)
-            _multiply(tile, by_queries, k.from_row(first_key).flipped(), by_scores, (depth, count, taken), adds=True)
+            _multiply(block, by_queries, k.from_row(first_key).flipped(), by_scores, "keys", depth)
             for target, left, right, size, factor in (
                 (by_k, by_scores, q_rows, depth, scale),
                 (by_v, weights, grad_rows, value_depth, 1.0),
             ):
-                _multiply(tile, part, left, right, (taken, size, count), adds=False)
-                _add_rows(target.from_row(first_key), part, taken, size, lanes, factor)
+                _multiply(block, part, left, right, "queries", size)
+                _add_rows(target.from_row(first_key), part, block.keys, size, lanes, factor)
         _give_transposed(by_q.from_row(first), by_queries, count, depth, factors)

@@ -38,7 +38,7 @@ class Blocking(NamedTuple):
     looks_ahead: bool
     #: Whether the same goes for what the epilogue reads and writes.
     fetches_tiles: bool
-    #: The epilogue's vector width. Two registers at a time hide the latency of a long formula.
+    #: The epilogue's vector width.
     lanes: int
 
 

@@ -98,6 +98,8 @@ class CpuTarget(Target):
             return launch(
                 loops.rows, program, axis, lanes, Runtime(per_task), tasks=ceil_div(count, per_task), work=work
             )
+        if not program.inner and _is_long(program) and isinstance(size, int) and size % (2 * lanes) == 0:
+            lanes *= 2
         reductions = max(map(len, program.passes()), default=0)
         is_light = program.cost(range(len(program.steps))) <= 12
         ways = 1 if not program.inner else 4 if is_light and reductions <= 2 else 2
@@ -123,6 +125,8 @@ class CpuTarget(Target):
 
         shapes = [(height, vectors) for vectors in range(full.vectors, 0, -1) for height in range(8, 1, -1)]
         fitting = [Tile(h, v, full.lanes) for h, v in shapes if h * v + v + 2 <= self._processor.vector_registers]
+        if full.vectors == 2 and columns % (3 * full.lanes) == 0:  # It leaves no register spare, but loads less.
+            fitting.append(Tile(4, 3, full.lanes))
         return min(fitting, key=cycles)
 
     def _blocking(self, product: Product, epilogue: Program) -> Blocking:
@@ -136,18 +140,14 @@ class CpuTarget(Target):
             group, depth, is_single = ceil_div(_DEPTH + 1, run + 1), 2 * _DEPTH, False
             group = smaller(group, 1) if runs == 1 else group
         cache = self._processor.l2_bytes
-        fits = cache // 2 // (depth * product.dtype.itemsize) // tile.width
+        looks_ahead = _is_worth_fetching(product, cache)
+        fits = cache // (3 if looks_ahead else 2) // (depth * product.dtype.itemsize) // tile.width
         columns = tile.width * max(1, min(fits, 512 // tile.width, ceil_div(current(product.columns), tile.width)))
         _, a_rows, a_inner = product.a_strides()
         packs_a = tuple(a_rows) == (1,) and abs(current(a_inner[-1])) >= 256
-        fetching = (
-            _is_worth_fetching(product, cache),
-            current(numel(epilogue.outer)) * product.dtype.itemsize > cache // 2,
-        )
-        lanes = tile.lanes * (2 if epilogue.cost(range(len(epilogue.steps))) > 20 else 1)
-        return Blocking(
-            tile, round_up(_ROWS, tile.rows), columns, depth, group, run, is_single, packs_a, *fetching, lanes
-        )
+        fetches_tiles = current(numel(epilogue.outer)) * product.dtype.itemsize > cache // 2
+        lanes, rows = tile.lanes * (1 + _is_long(epilogue)), round_up(_ROWS, tile.rows)
+        return Blocking(tile, rows, columns, depth, group, run, is_single, packs_a, looks_ahead, fetches_tiles, lanes)
 
     def contraction(self, product: Product, epilogue: Program) -> Launch:
         blocking, work = self._blocking(product, epilogue), product.work()
@@ -183,6 +183,11 @@ class CpuTarget(Target):
         best, *rivals = {each.parameters: each for each in (cut(*cuts) for cuts in ranked[:4])}.values()
         problem = f"{self._processor.name} x{self._threads} {product.dtype.name} {list(map(bucket, sizes))} {blocking}"
         return best._replace(rivals=tuple(rivals), problem=problem)
+
+
+def _is_long(program: Program) -> bool:
+    """Whether its formula is bound by latency, which two registers at a time hide."""
+    return program.cost(range(len(program.steps))) > 20
 
 
 def _is_worth_fetching(product: Product, cache_bytes: int) -> bool:
