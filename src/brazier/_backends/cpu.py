@@ -39,7 +39,7 @@ _DIALECT = lang.Dialect(dtypes.int64, has_math=False)
 # About 50 ms of arithmetic. Between such stretches Python runs, and can raise KeyboardInterrupt.
 _WORK_PER_CALL = 5_000_000_000
 # A plan is tuned on this run, and spends at most about so long on it.
-_HOT_RUN, _TUNING_SECONDS = 3, 0.25
+_HOT_RUN, _TUNING_SECONDS = 3, 0.15
 
 
 def _address(array: Array) -> int:
@@ -96,8 +96,10 @@ class _Binding:
         self.launches[:, 1] += _address(self.places) - _address(executable.places)
         self.launches[:, 2] = sizes.tasks
         self.is_parallel = max(sizes.tasks, default=0) > 1
-        self.position = np.zeros(1, np.int64)
-        self.addresses = _address(self.launches), _address(self.words), _address(self.position)
+        # Memory views are several times quicker to touch than arrays.
+        position = np.zeros(1, np.int64)
+        self.position, self.flag_words, self.table_words = position.data, self.flags.data, self.words.data
+        self.addresses = _address(self.launches), _address(self.words), _address(position)
 
     def move_to(self, arena: int) -> None:
         first, count = self.table.flags_at + 1, self.table.arena_words
@@ -106,7 +108,7 @@ class _Binding:
 
     def measure(self) -> list[float]:
         self.team.wake()
-        return [self._timed(position) for position in range(int(self.position[0]), len(self.launches))]
+        return [self._timed(position) for position in range(self.position[0], len(self.launches))]
 
     def finish(self) -> int:
         if self.is_parallel:
@@ -115,9 +117,7 @@ class _Binding:
             self._tune()
         for stop in self.executable.stops:
             self.team.run(*self.addresses, stop)
-        if not any(self.flags.data):
-            return 0
-        return sum(flag << check for check, flag in enumerate(map(bool, self.flags.data)))
+        return sum(1 << n for n, flag in enumerate(self.flag_words) if flag) if any(self.flag_words) else 0
 
     def dispatch(self, blocks: list[Block]) -> int:
         if self.sizes.limits or self.runs <= _HOT_RUN or len(self.executable.stops) > 1:
@@ -138,7 +138,7 @@ class _Binding:
     def _tune(self) -> None:
         """Races each launch against its rivals, on the real data, as the run reaches it. All give the same bits."""
         spent = 0.0
-        for position in range(int(self.position[0]), len(self.launches)):
+        for position in range(self.position[0], len(self.launches)):
             launch = self.plan.launches[position]
             if launch.rivals and (spent < _TUNING_SECONDS or settings.CHECK_TUNING):
                 self.team.run(*self.addresses, position)
@@ -213,7 +213,7 @@ class CpuBackend(StreamBackend):
 
     def estimate(self, signature: Signature) -> float:
         threads = self._threads
-        return signature.seconds_at(threads * 7e10, 1.4e10 * min(threads, 8)) if threads > 1 else 0
+        return signature.seconds_at(threads * 7e10, 1.4e10 * min(threads, 8), 1 << 18) if threads > 1 else 0
 
     def compile(self, plan: Plan, table: Table) -> _Executable:
         kernels = [launch.kernel for launch in plan.launches]
@@ -234,9 +234,10 @@ class CpuBackend(StreamBackend):
             self._arena = self.pool.reserve(size_class(binding.sizes.arena_bytes))
         if binding.arena != self._arena[0]:
             binding.move_to(self._arena[0])
-        binding.executable.pack(binding.words.data, 0, *addresses, *numbers)
+        binding.executable.pack(binding.table_words, 0, *addresses, *numbers)
         binding.team, binding.position[0] = self._team, 0
-        binding.flags.fill(0)
+        if any(binding.flag_words):
+            binding.flags.fill(0)
         binding.runs += 1
         COUNTERS.launched += len(binding.launches)
         return binding

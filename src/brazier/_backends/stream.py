@@ -140,7 +140,7 @@ class StreamBackend(Backend):
                         slot = x.slot if x.trace is trace else self._slot_of_input(trace, x)
                         entry.append(len(results))
                         results.append(_NEVER_HELD)
-                        trace.log += view, slot
+                        trace.log += [view, slot]
                     elif x.trace is trace:
                         entry.append(x.slot)
                     elif type(x.buffer) is Block:
@@ -269,8 +269,7 @@ class StreamBackend(Backend):
 
     def synchronize(self) -> None:
         with self._lock:
-            failures = [error for trace in list(self._pending) for error in self._execute(trace)]
-            if failures:
+            if self._pending and (failures := [e for trace in list(self._pending) for e in self._execute(trace)]):
                 raise copy.copy(failures[0])
 
     # Running

@@ -25,6 +25,7 @@ def report(device: Device, trace: Trace, binding: Any, seconds: Sequence[float])
     for note, start, spent in zip(evaluated(tuple(notes), binding.sizes.given), starts, seconds, strict=False):
         known = bisect.bisect(trace.lines, note.origin, key=lambda entry: entry[0])
         source = trace.lines[known - 1][1] if known else ""
-        event = KernelEvent(note.name, str(device), start, spent, *note.counts(), source)
+        flops, nbytes = note.counts()
+        event = KernelEvent(note.name, str(device), start, spent, flops, nbytes, source)
         for events in OPEN:
             events.append(event)

@@ -107,10 +107,10 @@ class Signature:
         #: Autodiff's memo of what to save, by which inputs need a gradient.
         self.saved: dict[int, Any] = {}
 
-    def seconds_at(self, flops_per_second: float, bytes_per_second: float) -> float:
-        """Roughly what a heavy op takes on a device with these rates. Any other op gives 0."""
+    def seconds_at(self, flops_per_second: float, bytes_per_second: float, least_flops: int = 1) -> float:
+        """Roughly what a heavy op takes on a device with these rates. One with less arithmetic gives 0."""
         flops = self.op.flops(*self.inputs, *self.attrs)
-        if not flops:
+        if flops < least_flops:
             return 0
         nbytes = sum(spec.shape.numel() * spec.dtype.itemsize for spec in (*self.inputs, *self.outputs))
         return 3e-6 + flops / flops_per_second + nbytes / bytes_per_second

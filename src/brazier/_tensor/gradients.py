@@ -45,14 +45,15 @@ def _tracked_node(op: str, x: Tensor) -> Node:
 
 def _seed(op: str, output: Tensor, given: Tensor | None) -> Tensor:
     if given is None:
-        if output.shape.numel() != 1:
+        spec = output._spec
+        if spec.shape and spec.shape.numel() != 1:
             raise ShapeError(
-                f"{op}: the output is {tuple(output.shape)}, not a scalar. Reduce it, as with `sum()`, or pass "
+                f"{op}: the output is {tuple(spec.shape)}, not a scalar. Reduce it, as with `sum()`, or pass "
                 "its gradient."
             )
-        if output.dtype.is_complex:
+        if spec.dtype.is_complex:
             raise DTypeError(f"{op}: the output is complex. Take a real loss, as with `abs()`, or pass its gradient.")
-        return apply(FULL, (output.shape, output.dtype, output.device), 1)
+        return apply(FULL, (spec.shape, spec.dtype, spec.device), 1)
     if given.shape != output.shape:
         raise ShapeError(
             f"{op}: the gradient is {tuple(given.shape)}, but must be {tuple(output.shape)} like its output."
@@ -129,6 +130,19 @@ def _run_rule_by_rule(
         return [None if grad is None else conversion.clone(grad) for grad in grads]
 
 
+def _is_plain(backward_pass: Pass, seeds: list[tuple[int, Tensor]]) -> bool:
+    """Whether it is real, stays on one device, and calls no code of the user's."""
+    for _, seed in seeds:
+        if seed._spec.dtype.is_complex or seed._spec.device is not seeds[0][1]._spec.device:
+            return False
+    for node in backward_pass.nodes:
+        if node.watch is not None and node.watch.hooks:
+            return False
+        if node.signature is not None and (type(node.signature) is not Signature or node.signature.is_complex):
+            return False
+    return bool(seeds) and not (MODE.interceptors and anomalies.is_anomaly_enabled())
+
+
 def run_pass(
     op: str,
     outputs: Tensors,
@@ -149,16 +163,8 @@ def run_pass(
     seeds = [(step, seed) for step, seed in zip(backward_pass.seeded, every_seed, strict=True) if step is not None]
     if not backward_pass.wanted:
         return {}
-    is_plain = not create_graph and len({seed.device for _, seed in seeds}) == 1
-    is_plain = is_plain and not (MODE.interceptors and anomalies.is_anomaly_enabled())
-    is_plain = is_plain and not any(seed.dtype.is_complex for _, seed in seeds)
-    for node in backward_pass.nodes:
-        if (node.watch is not None and node.watch.hooks) or not (
-            node.signature is None or (type(node.signature) is Signature and not node.signature.is_complex)
-        ):
-            is_plain = False
     frees = not (create_graph if retain_graph is None else retain_graph)
-    if is_plain:
+    if not create_graph and _is_plain(backward_pass, seeds):
         grads = _run_as_one_op(backward_pass, seeds)
         _free(backward_pass.saving if frees else ())
     else:
@@ -176,7 +182,7 @@ def backward(
     """Adds the gradients of `tensors` to the `.grad` of every leaf behind them, or of `inputs` alone."""
     targets = None if inputs is None else {_tracked_node("backward", x) for x in _listed(inputs)}
     for node, grad in run_pass("backward", tensors, grad_tensors, targets, retain_graph, create_graph).items():
-        watch = _watch(node)
+        watch = node.watch or _watch(node)
         if watch.grad is None:
             watch.grad = grad
         elif grad is not None:
@@ -289,7 +295,7 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Remo
     return RemovableHandle(_watch(_tracked_node("register_hook", self)).hooks, hook)
 
 
-def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], None]) -> RemovableHandle:
+def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], object]) -> RemovableHandle:
     """Calls `hook` with this leaf each time that `backward` has added to its `.grad`."""
     node, leaf = _tracked_node("register_post_accumulate_grad_hook", self), weakref.ref(self)
     if not is_leaf(self):

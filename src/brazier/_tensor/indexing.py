@@ -34,7 +34,9 @@ def check_range(op: str, index: Tensor, size: int, *, wraps: bool = False, ignor
     """
     bounds = index.device._backend.bounds(index._cell.value)
     lowest = -size if wraps else 0
-    if bounds is not None and any(bound != ignored and not lowest <= bound < size for bound in bounds):
+    if bounds is None or (lowest <= bounds[0] and bounds[1] < size):
+        return
+    if any(bound != ignored and not lowest <= bound < size for bound in bounds):
         found = conversion.download(index).astype(np.int64)
         outside = found[((found < lowest) | (found >= size)) & (found != ignored)]
         if outside.size:

@@ -84,7 +84,7 @@ class PackedCell(Cell):
         return [self.words, self.scales, self.outer]
 
     def converted(self, device: Device, dtype: DType) -> Tensor:
-        parts = [None if x is None else x.to(device) for x in self.parts()]
+        parts: list[Any] = [None if x is None else x.to(device) for x in self.parts()]
         return PackedCell(self.scheme, spec_of(self.spec.shape, dtype, device), *parts).tensor()
 
     def become(self, other: PackedCell) -> None:

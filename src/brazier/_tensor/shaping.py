@@ -95,7 +95,8 @@ def _flatten(shape: Shape, start_dim: int, end_dim: int) -> Chain:
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    return _reshaped(input, _flatten, start_dim, end_dim)
+    move = find_move(input, _flatten, (start_dim, end_dim))
+    return input if move.view.spec is input._spec else _reshaped(input, _flatten, start_dim, end_dim)
 
 
 def _unflatten(shape: Shape, dim: int, *sizes: int) -> Chain:

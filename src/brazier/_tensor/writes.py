@@ -80,7 +80,7 @@ def copy_(self: Tensor, src: TensorOrNumber, non_blocking: bool = False) -> Tens
             "that broadcasts to it."
         )
     if is_quantized(self):
-        quantizing.assign(self, src)  # type: ignore[arg-type]
+        quantizing.assign(self, src)
     else:
         _write(self, conversion.moved(src, self.device), tick(), adopt=False)
     return self

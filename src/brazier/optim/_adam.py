@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from brazier._autodiff.modes import set_grad_enabled
@@ -94,8 +94,12 @@ class Adam(FusedOptimizer):
         for (_, step), rows in batches.items():
             step_size, correction = rate / (1 - beta1**step), (1 - beta2**step) ** -0.5
             numbers = (step_size, beta1, beta2, correction, group["eps"], decay, 1 - rate * decay)
-            with _cautious_decay(group, rows[1 :: 5 if amsgrad else 4], states) if cautious else nullcontext():
-                run_update(group, ADAM_UPDATE, 3 if amsgrad else 2, options, numbers, rows)
+            update = (group, ADAM_UPDATE, 3 if amsgrad else 2, options, numbers, rows)
+            if cautious:
+                with _cautious_decay(group, rows[1 :: 5 if amsgrad else 4], states):
+                    run_update(*update)
+            else:
+                run_update(*update)
 
 
 class AdamW(Adam):

@@ -86,7 +86,9 @@ def _multiply(block: _Block, c: _Matrix, a: _Matrix, b: _Matrix, summed: Summed,
         lines = [a.from_row(min(row + r, rows - 1)).start + first * a.column_stride for r in unroll(tile.rows)]
         begin = block.first_query(row) if summed == "features" else 0
         for column in range(begin, size if summed == "queries" else block.queries, tile.width):
-            depth = block.keys_for(column) if summed == "keys" else size if summed == "features" else block.queries - first
+            depth = (
+                block.keys_for(column) if summed == "keys" else size if summed == "features" else block.queries - first
+            )
             right = b.from_row(first).start + column
             totals = accumulate(tile, tile.zeros(c.start.dtype), lines, a.column_stride, right, b.row_stride, depth)
             for r in unroll(tile.rows):

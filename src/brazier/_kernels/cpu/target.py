@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from brazier._kernels.cpu.winograd import Winograd
 from brazier._kernels.launch import Launch, Runtime, launch
 from brazier._kernels.program import Product, Program
 from brazier._kernels.sorting import MergeSort
+from brazier._kernels.splitting import contract_in_parts
 from brazier._kernels.target import Target
 from brazier._ops.attention import ATTENTION, ATTENTION_BACKWARD
 from brazier._ops.convolution import CONV_TRANSPOSE, CONV_WEIGHT, CONVOLUTION
@@ -29,7 +31,7 @@ from brazier._ops.views import expand
 from brazier._runtime.autotune import bucket
 from brazier._runtime.cpu.host import Processor
 
-# Less work than this is not worth another thread's cache misses.
+# Less work than this is not worth another thread's cache misses, nor the compiler's time for an unrolled loop.
 _WORK_PER_TASK = 60_000
 _FLOPS_PER_TASK = 400_000
 _DEPTH, _ROWS = 256, 384
@@ -102,7 +104,7 @@ class CpuTarget(Target):
             lanes *= 2
         reductions = max(map(len, program.passes()), default=0)
         is_light = program.cost(range(len(program.steps))) <= 12
-        ways = 1 if not program.inner else 4 if is_light and reductions <= 2 else 2
+        ways = 1 if not program.inner or work < _WORK_PER_TASK else 4 if is_light and reductions <= 2 else 2
         while ways > 1 and ways * lanes > current(size):
             ways //= 2
         others = numel(each for n, each in enumerate(program.outer) if n != axis)
@@ -199,7 +201,7 @@ def _is_worth_fetching(product: Product, cache_bytes: int) -> bool:
 
 
 def _prepared_product(a: Any, b: Any, roles: Roles) -> Any:
-    _, rows, _, inner = roles.split(a.shape, b.shape)
+    batch, rows, columns, inner = roles.split(a.shape, b.shape)
     if numel(rows) == 1:  # Nothing is reused, so the speed is that of memory, and a fused sum has it.
         return contract_by_summing(a, b, roles)
     if a.dtype.is_half:
@@ -208,7 +210,10 @@ def _prepared_product(a: Any, b: Any, roles: Roles) -> Any:
     if b.strides[roles.batch] != 1 and b.strides[last] != 1:  # Every task would gather it element by element.
         arranged = arrange(b, (*range(roles.batch), *range(roles.batch + 1, len(b.shape)), roles.batch))
         return None if arranged is b else CONTRACT(a, arranged, attrs=(roles,))
-    return None
+    if roles.order or not isinstance(inner[0], int) or current(numel((*batch, *rows, *columns))) > 1 << 16:
+        return None
+    parts = math.gcd(inner[0], 1 << min(6, (current(numel(inner)) >> 11).bit_length()))
+    return None if parts == 1 else contract_in_parts(a, b, roles, parts)
 
 
 def _attention_operands(query: Any, key: Any, value: Any, scale: Any, *mask: Any) -> list[Any]:

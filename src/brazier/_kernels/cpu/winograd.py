@@ -149,6 +149,6 @@ class Winograd:
             (tiles,) = self._backward(_tiles(image, tiling, counts), attrs=(matrix, _FOR_PRODUCTS))
             factors.append(reshape(permute(tiles, (3, 4, 5, 0, 1, 2)), (16, image.shape[1], numel(tiles.shape[:3]))))
         inputs, outputs = x.shape[1], grad.shape[1]
-        products = reshape(contract(*factors, Roles(1, 1, 1)), (4, 4, inputs, 1, 1, outputs))
+        products = reshape(contract(factors[0], factors[1], Roles(1, 1, 1)), (4, 4, inputs, 1, 1, outputs))
         (taps,) = self._backward(permute(products, (2, 3, 4, 0, 1, 5)), attrs=(_transposed(_FILTER), _FOR_PRODUCTS))
         return permute(reshape(taps, (inputs, 3, 3, outputs)), (3, 0, 1, 2))

@@ -229,7 +229,8 @@ def pipelined(schedule: Schedule, work: Work, epilogue: Program, dtype: Any, sta
             lang.limit_registers((504 - spare) // 2, grows=True)
         own = 0 if schedule.takes_turns else group * (schedule.height // schedule.groups)
         spill = ring.spills + ((thread >> 5) - 4) * (_SPILL_ROWS * _SPILL_COLUMNS)
-        for number in range(group if schedule.takes_turns else 0, mine, schedule.groups // schedule.sharers):
+        first: Expr = group if schedule.takes_turns else 0
+        for number in range(first, mine, schedule.groups // schedule.sharers):
             if schedule.takes_turns:
                 lang.await_phase(ring.turns + group, ((number >> 1) & 1) ^ group ^ 1)
             totals = _multiply(ring, number * steps, steps, own, group)

@@ -14,12 +14,12 @@ from brazier._kernels.gpu.pipelined import DEPTH, Schedule, Side, Work, pipeline
 from brazier._kernels.gpu.tiles import Staging
 from brazier._kernels.launch import Launch, Strided, launch
 from brazier._kernels.program import Product, Program
+from brazier._kernels.splitting import contract_in_parts
 from brazier._lang import WARP
 from brazier._ops.chains import CAT
 from brazier._ops.elementwise import BITCAST, arrange, cast
 from brazier._ops.products import CONTRACT, Roles, contract_by_summing
-from brazier._ops.reductions import sum_over
-from brazier._ops.views import narrow, pad, permute, reshape
+from brazier._ops.views import narrow, pad
 
 #: With fewer multiplications than this, a product takes less time than a copy of its operands would.
 _LARGE = 1 << 24
@@ -67,15 +67,7 @@ def prepared(gpu: Gpu, a: Any, b: Any, roles: Roles) -> Any:
     if roles.order or not inner or not isinstance(inner[0], int):
         return None
     parts = _parts(gpu, a.dtype, [current(numel(each)) for each in (batch, rows, columns, inner)], inner[0])
-    if parts == 1:
-        return None
-    halves = []
-    for x in (a, b):
-        dim = len(x.shape) - len(inner)
-        cut = reshape(x, (*x.shape[:dim], parts, inner[0] // parts, *inner[1:]))
-        halves.append(permute(cut, (dim, *range(dim), *range(dim + 1, len(cut.shape)))))
-    partial = a.graph.primitive(CONTRACT, (roles._replace(batch=roles.batch + 1),), halves)
-    return sum_over(partial, (0,), keepdim=False)
+    return None if parts == 1 else contract_in_parts(a, b, roles, parts)
 
 
 def _in_halves(x: Any, pattern: tuple[int, ...]) -> Any:

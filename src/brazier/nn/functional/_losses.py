@@ -32,8 +32,9 @@ def reduced(losses: Tensor, reduction: str, weights: Tensor | None = None) -> Te
 
 
 def _check_scores(op: str, input: Tensor, target: Tensor, weight: Tensor | None) -> None:
+    require_tensor(op, input)
     require_tensor(op, target)
-    require_floating(op, input)
+    require_floating(op, input._spec)
     if not input._spec.shape:
         raise ShapeError(f"{op}: the input has no dimensions, but must be (classes,) or (batch, classes, ...).")
     if weight is not None and weight.shape != input.shape[:2][-1:]:
@@ -104,8 +105,6 @@ def cross_entropy(
     _check_scores(op, input, target, weight)
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"{op}: label_smoothing must lie from 0 to 1, but is {label_smoothing}.")
-    require_tensor("cross_entropy", input)
-    require_tensor("cross_entropy", target)
     shape = input._spec.shape
     is_soft = target._spec.dtype.is_floating_point and target._spec.shape == shape
     if len(shape) == 1:
