@@ -123,7 +123,8 @@ def bitcast(op, make):
 def crossing_zero(op, make):
     """Near a root, no relative tolerance holds. So the ordinary data lie beyond the last one."""
     edges = edge_values(make.dtype)
-    grids = np.meshgrid(*[edges[edges != -1]] * op.arity, indexing="ij")
+    near_roots = np.array([-1, -0.3][: op.arity]).astype(edges.dtype)  # 2**-0.3 + 2**-2.5 is nearly 1.
+    grids = np.meshgrid(*[edges[~np.isin(edges, near_roots)]] * op.arity, indexing="ij")
     yield tuple(Data(grid.ravel(), special=True) for grid in grids), ()
     shifted = [make(*shape, positive=True).array + 2 for shape in [(3, 1, 19), (5, 1)][: op.arity]]
     yield tuple(Data(array.astype(make.dtype.numpy), "transposed") for array in shifted), ()

@@ -211,7 +211,8 @@ ORACLES = {
     "avg_pool": _avg_pool,
     "attention": _attention,
     "attention_backward": _attention_backward,
-    "gelu": lambda x, approximate: F.gelu(x, approximate="tanh" if approximate else "none"),
+    # With AVX-512, PyTorch's float32 kernel gives NaN for infinity.
+    "gelu": lambda x, approximate: F.gelu(x.double(), approximate="tanh" if approximate else "none").to(x.dtype),
     "silu": F.silu,
     "normalize": _normalize,
     "running_statistics": _running_statistics,

@@ -141,6 +141,8 @@ class CpuTarget(Target):
             run = larger(1, smaller(length, _DEPTH))
             group, depth, is_single = ceil_div(_DEPTH + 1, run + 1), 2 * _DEPTH, False
             group = smaller(group, 1) if runs == 1 else group
+        if product.codes is not None:  # Whole words are decoded, even where the last has fields to spare.
+            depth = round_up(depth, product.codes.value.per_word)
         cache = self._processor.l2_bytes
         looks_ahead = _is_worth_fetching(product, cache)
         fits = cache // (3 if looks_ahead else 2) // (depth * product.dtype.itemsize) // tile.width
