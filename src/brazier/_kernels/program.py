@@ -71,6 +71,18 @@ class Program(NamedTuple):
         loads = [step.args[0] for step in self.steps if step.kind == "load"]
         return loads + [store.index_step for store in self.stores]
 
+    def streams(self, axis: int) -> list[tuple[Any, Any, int]]:
+        """The buffer, offset and index of each access that runs along an axis, and goes elsewhere for each row."""
+        accesses = [(*step.attr, step.args[0]) for step in self.steps if step.kind == "load"]
+        accesses += [(store.buffer, store.offset, store.index_step) for store in self.stores]
+        return [
+            (buffer, offset, index)
+            for buffer, offset, index in accesses
+            if len(terms := self.steps[index].args) > 1
+            and all(self.steps[term].kind == "axis" for term in terms)
+            and is_static(self.stride(index, axis), 1)
+        ]
+
     def variation(self) -> list[int]:
         """For each step, the axes that it changes along, as a bit mask."""
         every_outer = (1 << len(self.outer)) - 1

@@ -6,7 +6,7 @@ may have several axes, which is all that sets a convolution apart. When a strip 
 reads it from scratch memory.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from brazier import _lang as lang
 from brazier._core.shapes import Shape, numel
@@ -87,20 +87,6 @@ def _fetch(start: Pointer, step: Expr, first: Expr, last: Expr, length: Expr) ->
             start.prefetch(stretch * step + at)
 
 
-def _streams(program: Program) -> list[tuple[Any, Any, int]]:
-    """The buffer, offset and index of each access that runs along the columns, and goes elsewhere for each row."""
-    accesses = [(*step.attr, step.args[0]) for step in program.steps if step.kind == "load"]
-    accesses += [(store.buffer, store.offset, store.index_step) for store in program.stores]
-    column = len(program.outer) - 1
-    return [
-        (buffer, offset, index)
-        for buffer, offset, index in accesses
-        if len(terms := program.steps[index].args) > 1
-        and all(program.steps[term].kind == "axis" for term in terms)
-        and lang.is_static(program.stride(index, column), 1)
-    ]
-
-
 @lang.function
 def _fetch_tile(
     start: Point, width: int, batch: list[Expr], sizes: Shape, rows: tuple[Expr, Expr], column: Expr
@@ -108,7 +94,7 @@ def _fetch_tile(
     """Starts to fetch what the epilogue will read and write for one tile, while its sums are being made."""
     for row in range(rows[0], rows[1]):
         point = start.at(dict(enumerate([*batch, *unravel(row, sizes), column])))
-        for buffer, offset, index in _streams(start.program):
+        for buffer, offset, index in start.program.streams(len(start.program.outer) - 1):
             for at in unroll(0, width, 64 // buffer.dtype.itemsize):
                 (buffer + offset).prefetch(point[index] + at)
 

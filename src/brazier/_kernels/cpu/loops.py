@@ -14,6 +14,7 @@ from brazier._kernels.program import Program, is_multiple
 from brazier._lang import Expr, first_lanes, is_static, unravel, unroll
 
 _LONGEST_KEPT_ROW = 1 << 14
+_AHEAD_BYTES = 4096
 
 
 def _place(point: Point, axes: Sequence[int], position: Expr) -> Point:
@@ -21,9 +22,17 @@ def _place(point: Point, axes: Sequence[int], position: Expr) -> Point:
     return point.at(dict(zip(axes, unravel(position, [sizes[axis] for axis in axes]), strict=True)))
 
 
+def _fetch_ahead(point: Point, axis: int, count: int) -> None:
+    """The processor's own prefetching stops at the end of each page."""
+    for buffer, offset, index in point.program.streams(axis):
+        size = buffer.dtype.itemsize
+        for at in range(0, count, 64 // size):
+            (buffer + offset).prefetch(point[index] + (at + _AHEAD_BYTES // size))
+
+
 @lang.function
 def _fold_rows(
-    point: Point, axis: int, lanes: int, reductions: list[int], stores: Any, visit: Callable[..., Point]
+    point: Point, axis: int, lanes: int, reductions: list[int], stores: Any, visit: Callable[..., Point], fetches: bool
 ) -> Any:
     """One pass over the inner axes, with vectors along `axis`. Returns the result of each reduction."""
     program = point.program
@@ -47,6 +56,8 @@ def _fold_rows(
         row.hoist(steps)
         whole = lang.split(size, ways * lanes)[0] * (ways * lanes)
         for first in range(0, whole, ways * lanes):
+            if fetches:
+                _fetch_ahead(row.at({axis: first}), axis, ways * lanes)
             totals = [advance(row, first + way * lanes, None, totals[way]) for way in unroll(ways)]
         for first in range(whole, size, lanes):
             totals[0] = advance(
@@ -62,7 +73,7 @@ def _fold_rows(
 
 
 @lang.kernel
-def rows(program: Program, axis: int, lanes: int, rows_per_task: Expr) -> None:
+def rows(program: Program, axis: int, lanes: int, is_large: bool, rows_per_task: Expr) -> None:
     everywhere, once = split_stores(program)
     start, count = Point(program), numel(program.outer)
     start.hoist(unroll(len(program.steps)))
@@ -87,7 +98,8 @@ def rows(program: Program, axis: int, lanes: int, rows_per_task: Expr) -> None:
                 return here
 
             if reductions or stores:
-                results = _fold_rows(point, axis, lanes, reductions, stores, visit)
+                fetches = is_large and [reductions] == program.passes()[:1]
+                results = _fold_rows(point, axis, lanes, reductions, stores, visit, fetches)
                 point.values.update(zip(reductions, results, strict=True))
             saved.extend(fresh)
         point.store(once)

@@ -35,6 +35,7 @@ from brazier._runtime.cpu.host import Processor
 _WORK_PER_TASK = 60_000
 _FLOPS_PER_TASK = 400_000
 _DEPTH, _ROWS = 256, 384
+_MOST_CACHE = 512 << 10
 _MERGE_SORT = MergeSort(stretch=512, workers=16, threads=1)
 
 
@@ -97,9 +98,9 @@ class CpuTarget(Target):
         if axis is not None and axis >= rank:
             count = numel(program.outer)
             per_task = larger(1, ceil_div(count, tasks))
-            return launch(
-                loops.rows, program, axis, lanes, Runtime(per_task), tasks=ceil_div(count, per_task), work=work
-            )
+            is_large = 4 * current(count) * current(numel(program.inner)) > 2 * _MOST_CACHE
+            options = (program, axis, lanes, is_large, Runtime(per_task))
+            return launch(loops.rows, *options, tasks=ceil_div(count, per_task), work=work)
         if not program.inner and _is_long(program) and isinstance(size, int) and size % (2 * lanes) == 0:
             lanes *= 2
         reductions = max(map(len, program.passes()), default=0)
@@ -143,7 +144,8 @@ class CpuTarget(Target):
             group = smaller(group, 1) if runs == 1 else group
         if product.codes is not None:  # Whole words are decoded, even where the last has fields to spare.
             depth = round_up(depth, product.codes.value.per_word)
-        cache = self._processor.l2_bytes
+        # Panels gain nothing from a larger cache, where they only crowd out the core's other hardware thread.
+        cache = min(self._processor.l2_bytes, _MOST_CACHE)
         looks_ahead = _is_worth_fetching(product, cache)
         fits = cache // (3 if looks_ahead else 2) // (depth * product.dtype.itemsize) // tile.width
         columns = tile.width * max(1, min(fits, 512 // tile.width, ceil_div(current(product.columns), tile.width)))
