@@ -232,6 +232,7 @@ _LAZY = (
     "special",
     "store",
     "testing",
+    "train",
     "utils",
     "vision",
 )
