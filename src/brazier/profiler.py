@@ -76,7 +76,7 @@ class profile:  # noqa: N801
         totals = self.totals()
         seconds = sum(total.seconds for total in totals)
         lines = [f"{'ms':>10} {'share':>6} {'calls':>6} {'rate':>16}  {'device':8}{'source':28}kernel"]
-        for total in totals[:row_limit]:
+        for total in totals[: None if row_limit == -1 else row_limit]:
             unit = "GFLOP/s" if total.flops else "GB/s   "
             rate = (total.flops or total.nbytes) / max(total.seconds, 1e-9) / 1e9
             figures = f"{total.seconds * 1e3:10.3f} {total.seconds / seconds:6.1%} {total.count:6} {rate:8.1f} {unit}"

@@ -137,3 +137,26 @@ def test_synchronize_reports_a_bad_index_once(jit_device):
     bz.synchronize()
     with pytest.raises(IndexError):
         bad.item()
+
+
+def test_a_signal_handler_that_uses_tensors_works_or_is_refused(jit_device):
+    expected, outcomes = Steps("numpy").run(), set()
+    for moment in itertools.count(0, 3):
+        steps, calls = Steps(jit_device), itertools.count()
+
+        def handler(frame, event, _):
+            if event != "c_call" and next(calls) == moment:  # noqa: B023
+                try:
+                    outcomes.add((steps.weight * 0 + 1).sum().item())  # noqa: B023
+                except RuntimeError as error:
+                    outcomes.add(str(error).split(" used")[0])
+
+        sys.setprofile(handler)
+        try:
+            actual = steps.run()
+        finally:
+            sys.setprofile(None)
+        assert_close(actual, expected, summed=True)
+        if next(calls) <= moment:
+            break
+    assert outcomes == {36, "A signal handler or a finalizer"}

@@ -56,7 +56,7 @@ def _printed(kernel: Kernel) -> Assembly:
     function = kernel.build(_DIALECT)
     if "ir" in settings.DEBUG:
         settings.show("ir", str(function))
-    return print_llvm(function)
+    return print_llvm(function, converts_half=host.processor().converts_half)
 
 
 class _Executable:
@@ -73,9 +73,17 @@ class _Executable:
             for code, start in zip(codes, self.starts, strict=False)
         ]
         self.launches = np.array(rows, np.int64).reshape(-1, 3)
-        calls = [work // _WORK_PER_CALL for work in itertools.accumulate(launch.work for launch in plan.launches)]
-        self.stops = [n for n in range(1, len(calls)) if calls[n] != calls[n - 1]] + [len(calls)]
         self.pack = struct.Struct(table.format).pack_into
+        self._work = list(itertools.accumulate(launch.work for launch in plan.launches))
+        self._planned_bytes = 0
+
+    def stops(self, sizes: Sizes) -> list[int]:
+        """Where native calls end. The work of larger sizes is guessed from their memory, as if for square products."""
+        nbytes = 1 + sizes.arena_bytes + sum(sizes.allocations)
+        self._planned_bytes = self._planned_bytes or nbytes
+        most = _WORK_PER_CALL / max(1, nbytes / self._planned_bytes) ** 1.5
+        calls = [work // most for work in self._work] if self._work and self._work[-1] >= most else []
+        return [n for n in range(1, len(calls)) if calls[n] != calls[n - 1]] + [len(self._work)]
 
     def bind(self, sizes: Sizes) -> _Binding:
         return _Binding(self, sizes)
@@ -95,6 +103,7 @@ class _Binding:
         self.launches, self.places = executable.launches.copy(), executable.places.copy()
         self.launches[:, 1] += _address(self.places) - _address(executable.places)
         self.launches[:, 2] = sizes.tasks
+        self.stops = executable.stops(sizes)
         self.is_parallel = max(sizes.tasks, default=0) > 1
         # Memory views are several times quicker to touch than arrays.
         position = np.zeros(1, np.int64)
@@ -115,12 +124,12 @@ class _Binding:
             self.team.wake()
         if self.runs == _HOT_RUN:
             self._tune()
-        for stop in self.executable.stops:
+        for stop in self.stops:
             self.team.run(*self.addresses, stop)
         return sum(1 << n for n, flag in enumerate(self.flag_words) if flag) if any(self.flag_words) else 0
 
     def dispatch(self, blocks: list[Block]) -> int:
-        if self.sizes.limits or self.runs <= _HOT_RUN or len(self.executable.stops) > 1:
+        if self.sizes.limits or self.runs <= _HOT_RUN or len(self.stops) > 1:
             return self.finish()
         self.team.post(*self.addresses, len(self.launches), (self, blocks))
         return 0

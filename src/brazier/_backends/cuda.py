@@ -112,13 +112,13 @@ class _Executable:
     def bind(self, sizes: Sizes) -> _Binding:
         return _Binding(self, sizes)
 
-    def launch(self, position: int, blocks: int) -> None:
+    def launch(self, position: int, blocks: int, receipts: list[Any]) -> None:
         code, arguments = self.codes[position], _address(self._arguments) + 8 * position
-        self.context.launch(code.function, max(blocks, 1), code.threads, code.shared_bytes, arguments)
+        self.context.launch(code.function, max(blocks, 1), code.threads, code.shared_bytes, arguments, receipts)
 
     def launch_all(self) -> None:
         for position, blocks in enumerate(self.grids):
-            self.launch(position, blocks)
+            self.launch(position, blocks, [])
 
 
 class _Binding:
@@ -136,8 +136,9 @@ class _Binding:
             rest = encode(tuple(values[: len(each.sizes)]), tuple(values[len(each.sizes) :]), each.box)
             self.addends[first : first + MAP_WORDS] = [2 * offset, *rest]  # type: ignore[index]
         self.arena = -1
-        #: How many launches of the present run have been queued.
-        self.position = 0
+        #: Receipts of the present run: for each launch queued by itself, and for a graph of all the others.
+        self.launched: list[Any] = []
+        self.replayed: list[Any] = []
 
     def move_to(self, arena: int, flags: int) -> None:
         first, count = self.table.flags_at + 1, self.table.arena_words
@@ -150,25 +151,24 @@ class _Binding:
         ):
             executable.graph = None  # It would be right, but on too few blocks.
 
+    def _left(self) -> range:
+        return range(0) if self.replayed else range(len(self.launched), len(self.sizes.tasks))
+
     def measure(self) -> list[float]:
-        left = range(self.position, len(self.sizes.tasks))
-        self.position = left.stop
-        return self.executable.context.time(
-            [functools.partial(self.executable.launch, position, self.sizes.tasks[position]) for position in left]
-        )
+        launch, tasks = self.executable.launch, self.sizes.tasks
+        launches = [functools.partial(launch, position, tasks[position], []) for position in self._left()]
+        return self.executable.context.time(launches, self.replayed)
 
     def finish(self) -> int:
         """Queues the launches. Index checks are looked at later, so that Python need not wait now."""
         executable, tasks = self.executable, self.sizes.tasks
-        if self.position == 0 and executable.runs > 1 and len(tasks) > 2:
+        if len(self._left()) == len(tasks) > 2 and executable.runs > 1:
             if executable.graph is None:
                 executable.grids = list(tasks)
                 executable.graph = executable.context.capture(executable.launch_all)
-            self.position = len(tasks)
-            executable.context.replay(executable.graph)
-        for position in range(self.position, len(tasks)):
-            self.position = position + 1
-            executable.launch(position, tasks[position])
+            executable.context.replay(executable.graph, self.replayed)
+        for position in self._left():
+            executable.launch(position, tasks[position], self.launched)
         return 0
 
     def dispatch(self, blocks: list[Block]) -> int:
@@ -215,7 +215,7 @@ class CudaBackend(StreamBackend):
         if binding.addends is not None:
             executable.staged += binding.addends
         self.context.send(executable.words_at, executable.staged_at, executable.staged.nbytes)
-        binding.position = 0
+        binding.launched, binding.replayed = [], []
         executable.runs += 1
         COUNTERS.launched += len(executable.codes)
         return binding
@@ -306,6 +306,8 @@ class CudaBackend(StreamBackend):
         """Waits for the latest run if it checks indices, and spoils whatever depends on a bad one."""
         if self._unverified is None:
             return []
+        if self._unfinished is not None:  # Its flags mean nothing until all its launches are queued.
+            self._execute(self._unfinished)
         self.context.wait()
         (binding, values, blocks), self._unverified = self._unverified, None
         flags = self._flags[: len(binding.sizes.limits)]

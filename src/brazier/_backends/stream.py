@@ -36,6 +36,10 @@ _EARLY_CUTS = (4, 16, 64)
 _SECONDS_PER_ENTRY, _SECONDS_WORTH_A_CUT = 1.2e-6, 120e-6
 _MAX_UPLOADED_BYTES = 256 << 20
 _MAX_BOUNDED_ELEMENTS = 1 << 22
+_REENTERED = (
+    "A signal handler or a finalizer used a tensor while its thread was in the middle of a tensor op. "
+    "Set a flag there instead, and act on it in the loop."
+)
 _NEVER_HELD = ref(Value(NUMBERS[int]))
 _new = object.__new__
 
@@ -86,6 +90,8 @@ class StreamBackend(Backend):
         self._pending: dict[Trace, threading.Thread] = {}
         self._unfinished: Trace | None = None
         self._uploaded = 0
+        #: Whether a trace is half changed. The lock keeps other threads out, but not this one's signal handlers.
+        self._is_busy = False
         self._lock = threading.RLock()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(
@@ -125,10 +131,12 @@ class StreamBackend(Backend):
 
     def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
         with self._lock:
-            trace = self._current.trace
-            if trace is None or trace.run is not None or signature.seconds or len(trace.log) >= trace.limit:
-                trace = self._trace_for(signature)
+            if self._is_busy:
+                raise RuntimeError(_REENTERED)
+            self._is_busy, trace = True, self._current.trace
             try:
+                if trace is None or trace.run is not None or signature.seconds or len(trace.log) >= trace.limit:
+                    trace = self._trace_for(signature)
                 entry: list[Any] = [signature]
                 results = trace.results
                 for x in inputs:
@@ -160,8 +168,11 @@ class StreamBackend(Backend):
                     values.append(value)
                 trace.log += entry
             except BaseException:
-                trace.roll_back()
+                if trace is not None:
+                    trace.roll_back()
                 raise
+            finally:
+                self._is_busy = False
             return values if signature.returns_list else value
 
     def runner(self, signature: Signature) -> Callable[[Signature, Sequence[Any]], Any]:
@@ -182,6 +193,8 @@ class StreamBackend(Backend):
         return self.run(signature, inputs)
 
     def _slot_of_input(self, trace: Trace, value: Value) -> int:
+        if value.buffer is None:
+            self._advance(value.trace)
         return trace.inputs.setdefault(self._computed(value).buffer, ~len(trace.inputs))
 
     def _trace_for(self, signature: Signature) -> Trace:
@@ -190,10 +203,10 @@ class StreamBackend(Backend):
         if trace is not None and trace.run is None:
             length = len(trace.log)
             if length >= _LONG and (length >= _TOO_LONG or signature.form is trace.log[0].form):
-                self._execute(trace)
+                self._advance(trace)
             elif signature.seconds and trace.heavy_ops in _EARLY_CUTS and self._is_worth_cutting(trace):
                 lead = max(trace.lead - length * _SECONDS_PER_ENTRY, 0) + trace.seconds
-                self._execute(trace, is_early=True)
+                self._advance(trace, is_early=True)
         if trace is None or trace.run is not None:
             if self._pending:
                 self._drop_abandoned()
@@ -274,23 +287,40 @@ class StreamBackend(Backend):
 
     # Running
 
-    def _execute(self, trace: Trace, *, is_early: bool = False) -> list[Exception]:
+    def _execute(self, trace: Trace) -> list[Exception]:
         """Gives each value that is still held its block, or else an error. Returns the errors."""
+        if self._is_busy:
+            raise RuntimeError(_REENTERED)
+        try:
+            return self._advance(trace)
+        finally:
+            self._is_busy = False
+
+    def _advance(self, trace: Trace, *, is_early: bool = False) -> list[Exception]:
+        is_recording, self._is_busy = self._is_busy, True
         if self._unfinished is not None and self._unfinished is not trace:
-            self._execute(self._unfinished)  # It has temporaries in the arena.
+            self._advance(self._unfinished)  # It has temporaries in the arena.
         if trace not in self._pending:
             return []
         if trace.run is None:
             try:
                 trace.run = self._begin(trace)
             except Exception as error:
-                return self._salvage(trace, error)
+                self._is_busy = False
+                errors = self._salvage(trace, error)
+                self._is_busy = True
+                return errors
         self._unfinished = trace
         values, blocks, binding, run = trace.run
+        # Most signals arrive while kernels run. A handler that saves a checkpoint then finishes this run itself.
+        self._is_busy = is_recording
         if values and (profiling.OPEN or "timings" in settings.DEBUG):
             timings.report(self.device, trace, binding, run.measure())
         failed = 0 if not values else run.dispatch(blocks) if is_early else run.finish()
-        errors: list[Exception] = []
+        self._is_busy = True
+        if trace not in self._pending:
+            return []
+        errors = []
         if values:
             for value, home, order in zip(values, binding.table.homes, binding.table.orders, strict=True):
                 block = blocks[home]

@@ -6,6 +6,7 @@ A kernel becomes `void kernel(i64* table, i32* places, i64 task, i8* scratch)`. 
 
 from __future__ import annotations
 
+import functools
 import struct
 from typing import Any, NamedTuple
 
@@ -54,9 +55,9 @@ class _Operand(NamedTuple):
         return f"{self.type} {self.name}"
 
 
-def print_llvm(function: Function) -> Assembly:
-    """The module that holds one kernel."""
-    return _Printer().module(function)
+def print_llvm(function: Function, *, converts_half: bool = True) -> Assembly:
+    """The module that holds one kernel. `converts_half` says whether the processor has instructions for float16."""
+    return _Printer(converts_half).module(function)
 
 
 def _vector(element: str, lanes: int) -> str:
@@ -90,7 +91,8 @@ def _column(dtype: DType) -> int:
 
 
 class _Printer:
-    def __init__(self) -> None:
+    def __init__(self, converts_half: bool) -> None:
+        self.converts_half = converts_half
         self.entry: list[str] = []
         self.lines: list[str] = []
         self.declarations: dict[str, str] = {}
@@ -181,6 +183,10 @@ class _Printer:
             return self.convert("bitcast", bits, type)
         if target is dtypes.bfloat16:
             return self.convert("trunc", self.round_to_bfloat16(x, words), type)
+        if source is dtypes.float16 and not self.converts_half:
+            return self.widen_half(x, words)
+        if target is dtypes.float16 and not self.converts_half:
+            return self.round_to_half(x, words)
         if source.is_floating_point and target.is_floating_point:
             return self.convert("fpext" if target.bits > source.bits else "fptrunc", x, type)
         if source.is_floating_point:
@@ -192,16 +198,47 @@ class _Printer:
             return self.convert("sitofp" if source.is_signed else "uitofp", x, type)
         return self.convert("trunc" if target.bits < source.bits else "sext" if source.is_signed else "zext", x, type)
 
+    # Half types are converted by integer ops where LLVM would call a function that the process may lack.
+
+    def step(self, op: str, a: _Operand, b: _Operand | int, words: Type) -> _Operand:
+        type = _vector("i1", words.lanes) if op.startswith("icmp") else a.type
+        return self.emit(type, f"{op} {a}, {(_literal(b, words) if isinstance(b, int) else b).name}")
+
+    def on_floats(self, op: str, bits: _Operand, number: float, words: Type) -> _Operand:
+        floats = Type(dtypes.float32, words.lanes)
+        result = self.step(op, self.convert("bitcast", bits, _name(floats)), _literal(number, floats), words)
+        return self.convert("bitcast", result, _name(words))
+
     def round_to_bfloat16(self, x: _Operand, words: Type) -> _Operand:
-        """To nearest even, by integer ops: LLVM would call a function that the process may lack."""
-
-        def step(op: str, a: _Operand, b: _Operand | int) -> _Operand:
-            return self.emit(a.type, f"{op} {a}, {(_literal(b, words) if isinstance(b, int) else b).name}")
-
-        bits = self.convert("bitcast", x, _name(words))
+        step, bits = functools.partial(self.step, words=words), self.convert("bitcast", x, _name(words))
         rounded = step("lshr", step("add", step("add", bits, 0x7FFF), step("and", step("lshr", bits, 16), 1)), 16)
         is_nan = self.emit(_vector("i1", words.lanes), f"fcmp uno {x}, {x.name}")
         return self.emit(bits.type, f"select {is_nan}, {_literal(0x7FC0, words)}, {rounded}")
+
+    def widen_half(self, x: _Operand, words: Type) -> _Operand:
+        step = functools.partial(self.step, words=words)
+        bits = self.convert("sext", self.convert("bitcast", x, _vector("i16", words.lanes)), _name(words))
+        size = step("shl", step("and", bits, 0x7FFF), 13)
+        finite, special = self.on_floats("fmul", size, 2.0**112, words), step("or", size, 0x7F800000)
+        size = self.emit(bits.type, f"select {step('icmp ult', size, 0x7C00 << 13)}, {finite}, {special}")
+        return self.convert("bitcast", step("or", size, step("and", bits, -(1 << 31))), _vector("float", words.lanes))
+
+    def round_to_half(self, x: _Operand, words: Type) -> _Operand:
+        step, bits = functools.partial(self.step, words=words), self.convert("bitcast", x, _name(words))
+        size = step("and", bits, 0x7FFFFFFF)
+        odd = step("and", step("lshr", size, 13), 1)
+        result = step("lshr", step("add", step("add", size, 0xFFF - (112 << 23)), odd), 13)
+        # Beside 0.5, a float's last bit is worth the least float16, so the addition rounds a subnormal.
+        subnormal = step("sub", self.on_floats("fadd", size, 0.5, words), 126 << 23)
+        for test, limit, other in (
+            ("ult", 113 << 23, subnormal),
+            ("uge", 143 << 23, _literal(0x7C00, words)),
+            ("ugt", 0x7F800000, _literal(0x7E00, words)),
+        ):
+            result = self.emit(bits.type, f"select {step(f'icmp {test}', size, limit)}, {other}, {result}")
+        signed = step("or", result, step("and", step("lshr", bits, 16), 0x8000))
+        short = self.convert("trunc", signed, _vector("i16", words.lanes))
+        return self.convert("bitcast", short, _vector("half", words.lanes))
 
     # Vectors
 

@@ -247,6 +247,7 @@ def attention_backward(
                 mine = min(first + at + lang.ramp(lanes), problem.queries - 1)
                 log, mean = logs.start.load(mine * logs.row_stride), expected.start.load(mine * expected.row_stride)
                 own_mean, taken = lang.constant(0, dtype, lanes), block.keys_for(at)
+                total = own_mean
                 for key in range(taken):
                     spot = key * QUERIES + at
                     weight = lang.decay(
@@ -254,9 +255,9 @@ def attention_backward(
                         - log
                     )
                     weights.start.store(spot, weight)
-                    own_mean = lang.fma(weight, by_scores.start.load(spot, lanes), own_mean)
+                    own_mean, total = lang.fma(weight, by_scores.start.load(spot, lanes), own_mean), total + weight
                 # A mean of these very terms cancels exactly where one key has all the weight.
-                mean = lang.where(visible <= _KEYS, own_mean, mean)
+                mean = lang.where(visible <= _KEYS, own_mean / lang.where(total == 0.0, 1.0, total), mean)
                 for key in range(taken):
                     spot = key * QUERIES + at
                     centred = by_scores.start.load(spot, lanes) - mean

@@ -1,6 +1,7 @@
 """Convolutions of 3 by 3 taps, and their gradients, with 16 multiplications for each 2 by 2 outputs instead of 36.
 
-Larger tiles would save more. These round no worse than the direct sum, and keep a NaN inside its own windows.
+Larger tiles would save more. These round at the scale of a 4 by 4 patch of the input, and keep a NaN inside its own
+windows, where an infinity also gives NaN.
 """
 
 from __future__ import annotations

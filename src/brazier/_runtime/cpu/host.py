@@ -12,7 +12,8 @@ from brazier._core import settings
 from brazier._core.errors import DeviceError
 
 # The targets that BRAZIER_CPU_TARGET can name, each with the features that tell its vector width.
-_LOWER_TARGETS = {"nehalem": {"sse4.2"}, "haswell": {"avx2", "fma"}, "skylake-avx512": {"avx512f", "avx2", "fma"}}
+_HASWELL = {"sse4.2", "avx2", "fma", "f16c"}
+_LOWER_TARGETS = {"nehalem": {"sse4.2"}, "haswell": _HASWELL, "skylake-avx512": {*_HASWELL, "avx512f"}}
 
 
 class Processor(NamedTuple):
@@ -22,6 +23,15 @@ class Processor(NamedTuple):
     vector_registers: int
     #: The private cache of one core.
     l2_bytes: int
+    #: Whether it has instructions that convert float16.
+    converts_half: bool = True
+
+
+@functools.cache
+def lower_targets() -> list[str]:
+    """The values of BRAZIER_CPU_TARGET that this machine can run."""
+    found = llvm.get_host_cpu_features()
+    return [target for target, needs in _LOWER_TARGETS.items() if all(found.get(each) for each in needs)]
 
 
 @functools.cache
@@ -30,17 +40,18 @@ def processor() -> Processor:
     found = llvm.get_host_cpu_features()
     name, features, present = llvm.get_host_cpu_name(), found.flatten(), {key for key, has in found.items() if has}
     if settings.CPU_TARGET:
-        runnable = [target for target, needs in _LOWER_TARGETS.items() if needs <= present]
+        runnable = lower_targets()
         if settings.CPU_TARGET not in runnable:
             raise DeviceError(f"BRAZIER_CPU_TARGET: this machine can run {runnable}, not {settings.CPU_TARGET!r}.")
         name, features, present = settings.CPU_TARGET, "", _LOWER_TARGETS[settings.CPU_TARGET]
+    is_arm = llvm.get_process_triple().startswith(("aarch64", "arm64"))
     if "avx512f" in present:
         width, registers = 64, 32
     elif "avx2" in present:
         width, registers = 32, 16
     else:
-        width, registers = 16, 32 if llvm.get_process_triple().startswith(("aarch64", "arm64")) else 16
-    return Processor(name, features, width, registers, _l2_bytes())
+        width, registers = 16, 32 if is_arm else 16
+    return Processor(name, features, width, registers, _l2_bytes(), is_arm or "f16c" in present)
 
 
 def _l2_bytes() -> int:

@@ -28,6 +28,13 @@ def checked(result: tuple[Any, ...]) -> Any:
     return result[1] if len(result) == 2 else result[1:]
 
 
+def _queue(receipts: list[Any], call: Callable[..., Any], *args: Any) -> None:
+    """Makes a driver call and appends to `receipts` in one step, which Ctrl-C cannot split."""
+    receipts.extend(itertools.starmap(call, (args,)))
+    if receipts[-1][0]:
+        checked(receipts.pop())
+
+
 @functools.cache
 def device_count() -> int:
     try:
@@ -115,11 +122,13 @@ class Context:
         checked(driver.cuFuncSetAttribute(function, limit, shared_bytes))
         return function, Handle(self, module, driver.cuModuleUnload)
 
-    def launch(self, function: Any, blocks: int, threads: int, shared_bytes: int, arguments: int) -> None:
+    def launch(
+        self, function: Any, blocks: int, threads: int, shared_bytes: int, arguments: int, receipts: list[Any]
+    ) -> None:
         """`arguments` is the address of an array with the address of each argument."""
         config = self._config
         config.gridDimX, config.blockDimX, config.sharedMemBytes = blocks, threads, shared_bytes
-        checked(driver.cuLaunchKernelEx(config, function, arguments, 0))
+        _queue(receipts, driver.cuLaunchKernelEx, config, function, arguments, 0)
 
     @functools.cached_property
     def _config(self) -> Any:
@@ -145,10 +154,10 @@ class Context:
         finally:
             driver.cuGraphDestroy(graph)
 
-    def replay(self, graph: Handle) -> None:
-        checked(driver.cuGraphLaunch(graph.raw, self.stream))
+    def replay(self, graph: Handle, receipts: list[Any]) -> None:
+        _queue(receipts, driver.cuGraphLaunch, graph.raw, self.stream)
 
-    def time(self, launches: Sequence[Callable[[], None]]) -> list[float]:
+    def time(self, launches: Sequence[Callable[[], None]], receipts: list[Any]) -> list[float]:
         """The seconds that each launch takes. They run as a graph, so that none waits for Python."""
         events = [
             Handle(self, checked(driver.cuEventCreate(0)), driver.cuEventDestroy) for _ in range(len(launches) + 1)
@@ -162,6 +171,6 @@ class Context:
                     launch()
 
         graph = self.capture(launch_all)
-        self.replay(graph)
+        self.replay(graph, receipts)
         self.wait()
         return [checked(driver.cuEventElapsedTime(a.raw, b.raw)) / 1e3 for a, b in itertools.pairwise(events)]
