@@ -1,0 +1,88 @@
+"""Reads a CSV file into columns of text cells."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from brazier._core.extras import from_extra
+from brazier.data._cells import is_number
+
+_DELIMITERS = [",", ";", "\t", "|"]
+# Finding the delimiter parses the sample once for every candidate dialect.
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 50_000
+
+Record = tuple[int, list[str]]
+
+
+def csv_records(path: object, lines: list[str], delimiter: str | None, quote: str | None) -> list[Record]:
+    """The rows that are not blank, each with the number of its first line."""
+    if delimiter is None:
+        sample = "".join(itertools.islice(filter(str.strip, lines), _SAMPLE_LINES))[:_SAMPLE_CHARACTERS]
+        dialect = from_extra("data", "clevercsv").Sniffer().sniff(sample, delimiters=_DELIMITERS)
+        if dialect is None:
+            raise ValueError(f"{path}: it is unclear what separates the columns. Pass `delimiter=`.")
+        delimiter = dialect.delimiter or ","
+    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))  # A cell may hold a whole document.
+    quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+    reader = csv.reader(
+        lines, delimiter=delimiter, quotechar=quote, quoting=quoting, skipinitialspace=True, strict=True
+    )
+    records, line = [], 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                records.append((line, cells))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(
+            f"{path}, line {line}: a quotation mark is unclosed or out of place ({error}). Correct it, or pass "
+            "`quote=None` if quotation marks are ordinary text in this file."
+        ) from None
+    if not records:
+        raise ValueError(f"{path} has no rows.")
+    return records
+
+
+def without_titles(records: list[Record]) -> list[Record]:
+    """A title fills only the first cell of its row, above a table of several columns."""
+    wide = [number for number, (_, cells) in enumerate(records) if any(map(str.strip, cells[1:]))]
+    return records[wide[0] :] if wide and 2 * len(wide) >= len(records) - wide[0] else records
+
+
+def refuse_data_as_header(path: object, header: Record) -> None:
+    line, cells = header
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    numbers = [cell for cell in filled if is_number(cell) and not cell.isalpha()]
+    is_counting = filled == [str(number) for number in range(len(filled))]  # As pandas names columns.
+    if not is_counting and (numbers == filled or not all(map(str.isdigit, numbers))):
+        raise ValueError(
+            f"{path}, line {line}: {filled[:8]} looks like data, not a header. If the file has no header, pass "
+            f"`names=`. If this is the header, pass `skip_rows={line - 1}`. If the file is one column with decimal "
+            "commas, pass `delimiter=';'`."
+        )
+
+
+def csv_cells(path: object, header: Sequence[str], records: list[Record]) -> dict[str, list[str]]:
+    """The cells of each column. Spreadsheets pad a table with columns that have no name and no cells."""
+    header = [name.strip() for name in header]
+    width = max((number + 1 for number, name in enumerate(header) if name), default=0)
+    for line, cells in records:
+        if len(cells) < width or any(map(str.strip, cells[len(header) :])):
+            raise ValueError(
+                f"{path}, line {line}: the row has {len(cells)} cells, but the header {header[:8]} has {len(header)}. "
+                "If that is a title, pass `skip_rows=`. If the columns are split wrongly, pass `delimiter=`. A cell "
+                "that holds the delimiter, such as a number with a decimal comma, needs quotation marks."
+            )
+    columns = []
+    for number, name in enumerate(header):
+        column = [cells[number] if number < len(cells) else "" for _, cells in records]
+        if name or any(map(str.strip, column)):
+            columns.append((name or f"column_{number}", column))
+    for name, count in Counter(name for name, _ in columns).items():
+        if count > 1:
+            raise ValueError(f"{path} has {count} columns named {name!r}. Rename them, or pass `names=`.")
+    return dict(columns)
