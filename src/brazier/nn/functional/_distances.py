@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from brazier._core.dtypes import float32
-from brazier._core.errors import ShapeError
+from brazier._core.errors import DTypeError, ShapeError
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.promotion import require_floating, result_type
 from brazier._tensor import creation, shaping
@@ -15,6 +15,8 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     """The cosine of the angle between vectors along `dim`. A length below `eps` counts as `eps`."""
     require_floating("cosine_similarity", x2 if x2.dtype.is_floating_point else x1)
     dtype = result_type(x1, x2)
+    if dtype.is_complex:
+        raise DTypeError(f"cosine_similarity: takes real vectors, not {dtype}. Use `view_as_real` and flatten.")
 
     def unit(x: Tensor) -> Tensor:
         length = vector_norm(x, 2, dim, keepdim=True)
@@ -30,7 +32,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The p-norm of `x1 - x2 + eps` along the last dimension."""
     dtype = result_type(x1, x2)
-    return cast(vector_norm(widen(x1) - widen(x2) + eps, p, -1, keepdim), dtype if dtype.is_inexact else float32)
+    return cast(vector_norm(widen(x1) - widen(x2) + eps, p, -1, keepdim), dtype.real if dtype.is_inexact else float32)
 
 
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:

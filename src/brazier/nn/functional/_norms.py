@@ -22,8 +22,8 @@ from brazier._tensor.writes import overwrite
 
 
 def vector_norm(x: Tensor, order: float, dim: int | Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
-    """The p-norm, in the dtype that sums are kept in. Its gradient at zero is zero."""
-    x = x.to(x.dtype.widened)
+    """The p-norm, in the real dtype that sums are kept in. Its gradient at zero is zero."""
+    x = x.abs() if x.dtype.is_complex else x.to(x.dtype.widened)
     if math.isinf(order):
         return x.abs().amax(dim, keepdim) if order > 0 else x.abs().amin(dim, keepdim)
     if order == 0:
@@ -36,7 +36,8 @@ def vector_norm(x: Tensor, order: float, dim: int | Sequence[int] | None = None,
 
 def normalize(input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12) -> Tensor:
     """Scales the vectors along `dim` to a p-norm of 1."""
-    require_floating("normalize", input)
+    if not input.dtype.is_complex:
+        require_floating("normalize", input)
     return (input / vector_norm(input, p, dim, keepdim=True).clamp_min(eps)).to(input.dtype)
 
 

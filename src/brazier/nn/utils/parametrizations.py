@@ -29,7 +29,7 @@ class _WeightNorm(Module):
         return cast(weight_v * (weight_g / self._lengths(weight_v)), weight_v.dtype)
 
     def right_inverse(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        return cast(self._lengths(weight), weight.dtype), weight
+        return cast(self._lengths(weight), weight.dtype.real), weight
 
 
 def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
@@ -72,12 +72,12 @@ class PowerIteration:
     def refine(self, weight: Tensor, u: Tensor, v: Tensor, count: int, left_first: bool) -> None:
         with no_grad():
             matrix = self._matrix(weight)
-            for target, factor, source in [(u, matrix, v), (v, matrix.T, u)][:: 1 if left_first else -1] * count:
+            for target, factor, source in [(u, matrix, v), (v, matrix.H, u)][:: 1 if left_first else -1] * count:
                 target.copy_(self.unit(factor.mv(source)))
 
     def normalized(self, weight: Tensor, u: Tensor, v: Tensor) -> Tensor:
         # With copies, a second call can refine the vectors before the first one's backward pass, as in a GAN.
-        return weight / u.clone().dot(self._matrix(weight).mv(v.clone()))
+        return weight / u.clone().vdot(self._matrix(weight).mv(v.clone()))
 
 
 class _SpectralNorm(Module):

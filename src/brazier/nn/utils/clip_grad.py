@@ -10,6 +10,8 @@ from brazier._tensor import creation, shaping
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._norms import vector_norm
 
+__all__ = ["clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
+
 
 def _grads(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     """Detached, so that work on them stays off the tape. Writes still reach them."""
@@ -31,7 +33,7 @@ def _total_norm(op: str, tensors: list[Tensor], order: float, error_if_nonfinite
 
 
 def _narrowed(norm: Tensor, tensors: list[Tensor]) -> Tensor:
-    return norm.to(functools.reduce(promote_types, {x.dtype for x in tensors})) if tensors else norm
+    return norm.to(functools.reduce(promote_types, {x.dtype.real for x in tensors})) if tensors else norm
 
 
 def _scale(grads: list[Tensor], max_norm: float, norm: Tensor) -> None:
