@@ -39,8 +39,8 @@ from brazier._tensor.complex import (
 )
 from brazier._tensor.contractions import einsum, inner, kron, tensordot
 from brazier._tensor.control import (
-    compile, empty_cache, fetch, fetch_async, flush, get_float32_matmul_precision, get_num_threads, set_default_dtype,
-    set_float32_matmul_precision, set_num_threads,
+    _assert, compile, empty_cache, fetch, fetch_async, flush, get_float32_matmul_precision, get_num_threads,
+    set_default_dtype, set_float32_matmul_precision, set_num_threads,
 )
 from brazier._tensor.conversion import channels_last, clone, contiguous_format, detach, preserve_format, result_type
 from brazier._tensor.counting import bincount, histc, histogram, histogramdd, isin, unique, unique_consecutive
@@ -209,7 +209,7 @@ __all__ = [
     "uint64", "uint8", "unbind", "unbind_copy", "unflatten", "unfold_copy", "unique", "unique_consecutive",
     "unravel_index", "unsafe_chunk", "unsafe_split", "unsqueeze", "unsqueeze_copy", "value_and_grad", "var",
     "var_mean", "vdot", "view_as_complex", "view_as_real", "view_copy", "vsplit", "vstack", "where", "xlogy",
-    "zeros", "zeros_like",
+    "zeros", "zeros_like", "_assert",
 ]
 # fmt: on
 
@@ -228,6 +228,7 @@ _LAZY = (
     "onnx",
     "profiler",
     "quantization",
+    "random",
     "signal",
     "special",
     "store",

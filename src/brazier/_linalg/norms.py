@@ -14,6 +14,7 @@ from brazier._core.shapes import wrap_dim, wrap_dims
 from brazier._linalg.matrices import require_inexact, require_matrices
 from brazier._linalg.solving import inv_ex
 from brazier._linalg.spectral import svdvals
+from brazier._tensor.conversion import as_dtype
 from brazier._tensor.keywords import common_keywords
 from brazier._tensor.reductions import Dims
 from brazier._tensor.tensor import Tensor
@@ -25,6 +26,7 @@ def _prepared(op: str, x: Tensor, dtype: DType | None) -> Tensor:
     require_inexact(op, x)
     if dtype is None:
         return x
+    dtype = as_dtype(dtype)
     if dtype.is_complex != x.is_complex() or dtypes.promote_types(x.dtype, dtype) is not dtype:
         raise DTypeError(f"{op}: dtype must be {x.dtype} or a wider one of its kind, not {dtype}. Convert with `to`.")
     return x.to(dtype)

@@ -124,3 +124,9 @@ def set_num_threads(count: int, /) -> None:
 def compile(model: Callable[..., Any] | None = None, **hints: Any) -> Any:
     """Returns `model` itself, as all code is compiled anyway. Without one, it gives a decorator."""
     return compile if model is None else model
+
+
+def _assert(condition: object, message: str) -> None:
+    """`assert`, which also runs under `python -O`. A tensor is read."""
+    if not condition:
+        raise AssertionError(message)

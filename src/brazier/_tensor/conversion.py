@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from brazier._backends.registry import DeviceLike, resolve
 from brazier._core import dtypes
 from brazier._core.device import Device
 from brazier._core.dtypes import DType, Number
-from brazier._core.errors import ShapeError
+from brazier._core.errors import DTypeError, ShapeError
+from brazier._core.shapes import Size
 from brazier._ops import promotion
+from brazier._ops.creation import FULL
 from brazier._ops.elementwise import BITCAST, CAST, COPY, Gradients
 from brazier._ops.op import Array, Call
 from brazier._ops.signature import NUMBERS, Spec, spec_of
@@ -33,6 +36,8 @@ from brazier._tensor.base import (
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
+
+_LARGEST = {dtype: dtypes.finfo(dtype).max for dtype in dtypes.BY_NAME.values() if dtype.is_inexact}
 
 
 class MemoryFormat:
@@ -90,11 +95,35 @@ def moved(x: Tensor, device: Device) -> Tensor:
     return result
 
 
+def as_dtype(dtype: Any) -> DType:
+    """What a `dtype=` argument means. Python's `bool`, `int`, `float` and `complex` stand for the widest dtypes."""
+    if isinstance(dtype, DType):
+        return dtype
+    if isinstance(dtype, type) and dtype in dtypes.OF_PYTHON_TYPE:
+        return dtypes.OF_PYTHON_TYPE[dtype]
+    raise TypeError(f"Expected a dtype such as `brazier.float32`, not {dtype!r}.")
+
+
+def check_fits(op: str, number: Number, dtype: DType, *, alone: bool = False) -> None:
+    """Refuses a number that would wrap or become infinite, where PyTorch does.
+
+    A negative integer may wrap into an unsigned dtype. A half-precision element that is made `alone` may be infinite.
+    """
+    if dtype.is_integer:
+        lowest = -dtype.highest if type(number) is int and not dtype.is_signed else dtype.lowest
+        if not lowest <= number.real <= dtype.highest:
+            raise DTypeError(f"{op}: {dtype} cannot hold {number}. Use a wider dtype, or stay within `iinfo(dtype)`.")
+    elif dtype.is_inexact and not (alone and dtype.is_half):
+        largest = _LARGEST[dtype]
+        if largest < abs(number.real) < math.inf or largest < abs(number.imag) < math.inf:
+            raise DTypeError(f"{op}: {dtype} cannot hold {number}. Use a wider dtype, or stay within `finfo(dtype)`.")
+
+
 def converted(x: Tensor, dtype: DType | None) -> Tensor:
     if dtype is None or dtype is x._spec.dtype:
         return x
     if not isinstance(dtype, DType):
-        raise TypeError(f"Expected a dtype such as `brazier.float32`, not {dtype!r}.")
+        return converted(x, as_dtype(dtype))
     return apply(CAST, (dtype,), x)
 
 
@@ -124,7 +153,13 @@ def promoted(a: TensorOrNumber, b: TensorOrNumber) -> list[Tensor]:
     like: Any = a if isinstance(a, TensorBase) else b
     require_tensor("promote", like)
     dtype = result_type(a, b)
-    return [converted(x, dtype) if isinstance(x, TensorBase) else like.new_full((), x, dtype=dtype) for x in (a, b)]
+
+    def constant(x: Any) -> Tensor:
+        if dtype.is_integer:  # As in arithmetic, a float that is too large becomes infinite.
+            check_fits("promote", x, dtype)
+        return apply(FULL, (Size(()), dtype, like.device), x)
+
+    return [converted(x, dtype) if isinstance(x, TensorBase) else constant(x) for x in (a, b)]
 
 
 def reinterpreted(x: Tensor, dtype: DType) -> Tensor:
@@ -170,15 +205,15 @@ def parse_target(args: tuple[Any, ...], device: DeviceLike, dtype: DType | None)
     for arg in args:
         if isinstance(arg, TensorBase):
             device, dtype = arg.device, arg.dtype
-        elif isinstance(arg, DType):
-            dtype = arg
+        elif isinstance(arg, DType | type):
+            dtype = arg  # type: ignore[assignment]
         elif isinstance(arg, str | Device):
             device = arg
         elif type(arg) is int:  # As in `model.to(rank)`.
             device = Device("cuda", arg)
         elif arg is not None and not isinstance(arg, bool):  # A bool is `non_blocking`.
             raise TypeError(f"to: expected a device, a dtype or a tensor, not {arg!r}.")
-    return None if device is None else resolve(device), dtype
+    return None if device is None else resolve(device), None if dtype is None else as_dtype(dtype)
 
 
 def to(
@@ -192,7 +227,7 @@ def to(
 ) -> Tensor:
     """This tensor on another device, in another dtype, or both. If it is so already, it is returned itself."""
     target, dtype = parse_target(args, device, dtype)
-    if type(self._cell) is not Cell and self._view is None and (dtype or self.dtype).is_floating_point:  # Quantized.
+    if type(self._cell) is not Cell and self.is_quantized and (dtype or self.dtype).is_floating_point:
         wanted = (target or self.device, dtype or self.dtype)
         return self._cell.converted(*wanted) if copy or wanted != (self.device, self.dtype) else self  # type: ignore[attr-defined]
     result = converted(moved(self, target or self.device), dtype)

@@ -21,13 +21,15 @@ from brazier._ops.elementwise import where
 from brazier._ops.op import Array
 from brazier._tensor import conversion
 from brazier._tensor.base import TensorBase, apply, as_number
-from brazier._tensor.conversion import MemoryFormat, converted
+from brazier._tensor.conversion import MemoryFormat, as_dtype, check_fits, converted
 from brazier._tensor.gradients import requires_grad_
 from brazier._tensor.keywords import common_keywords, written_to
 from brazier._tensor.shaping import spread, unsqueeze
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
+
+_PYTHON_DATA = (list, tuple, range, int, float)
 
 
 def get_default_dtype() -> DType:
@@ -55,6 +57,12 @@ def _is_given_as_float64(data: Any) -> bool:
     return str(getattr(data, "dtype", "")).endswith(("float64", "f8", "complex128", "c16"))
 
 
+def _check_extremes(array: Array, dtype: DType) -> None:
+    if array.dtype.kind in "iuf" and not np.can_cast(array.dtype, dtype.numpy):
+        check_fits("tensor", array.min().item(), dtype)
+        check_fits("tensor", array.max().item(), dtype)
+
+
 def tensor(
     data: Any,
     *,
@@ -76,7 +84,10 @@ def tensor(
         raise DTypeError(f"tensor: the data must be numbers that fit in 64 bits, but NumPy reads it as {array.dtype}.")
     if array.dtype in (np.float64, np.complex128) and not _is_given_as_float64(data):
         dtype = dtype or (dtypes.complex_of(get_default_dtype()) if array.dtype.kind == "c" else get_default_dtype())
-    if isinstance(dtype, DType):
+    if dtype is not None:
+        dtype = as_dtype(dtype)
+        if dtype.is_integer and array.size and isinstance(data, _PYTHON_DATA):  # An array is converted as by `to`.
+            _check_extremes(array, dtype)
         with np.errstate(all="ignore"):
             array = array.astype(dtype.widened.numpy, copy=False)
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
@@ -119,7 +130,7 @@ def constructed(args: tuple[Any, ...], dtype: DType | None, device: DeviceLike) 
 def frombuffer(buffer: Any, *, dtype: DType, count: int = -1, offset: int = 0, requires_grad: bool = False) -> Tensor:
     """A vector with a copy of `count` elements of a bytes-like object, from the byte at `offset`."""
     try:
-        array = np.frombuffer(buffer, dtype.numpy, count, offset)
+        array = np.frombuffer(buffer, as_dtype(dtype).numpy, count, offset)
     except ValueError as error:
         raise ShapeError(f"frombuffer: cannot read {dtype} with count={count} from byte {offset}: {error}.") from None
     return tensor(array, requires_grad=requires_grad)
@@ -149,10 +160,11 @@ def full(
         dtype = dtype or dtypes.complex_of(get_default_dtype())
     dtype = dtype or (get_default_dtype() if isinstance(fill, float) else dtypes.OF_PYTHON_TYPE[type(fill)])
     if not isinstance(dtype, DType):
-        raise TypeError(f"Expected a dtype such as `brazier.float32`, not {dtype!r}.")
-    if dtype.is_integer and not -dtype.highest - 1 <= fill <= dtype.highest:  # A negative number wraps if unsigned.
-        raise DTypeError(f"full: {dtype} cannot hold {fill}. Use a wider dtype, or a value within `iinfo(dtype)`.")
-    return finished(apply(FULL, (shape_from((size,)), dtype, resolve(device)), fill), None, requires_grad)
+        dtype = as_dtype(dtype)
+    shape = shape_from((size,))
+    if fill not in (0, 1):
+        check_fits("full", fill, dtype, alone=shape.numel() == 1)
+    return finished(apply(FULL, (shape, dtype, resolve(device)), fill), None, requires_grad)
 
 
 def scalar_tensor(s: Number, *, dtype: DType | None = None, **options: Any) -> Tensor:
@@ -214,7 +226,7 @@ def arange(
 ) -> Tensor:
     """The numbers from `start` up to but without `end`. With one argument, from 0 up to it."""
     first, last, stride = (_plain("arange", n) for n in ((0, start, step) if end is None else (start, end, step)))
-    if dtype is dtypes.int64 and math.isfinite(last - first):  # PyTorch truncates these, not the results.
+    if dtype in (dtypes.int64, int) and math.isfinite(last - first):  # PyTorch truncates these, not the results.
         first, last, stride = int(first), int(last), int(stride)
     if stride == 0 or not math.isfinite(last - first) or (last - first) * stride < 0:
         raise ShapeError(f"arange: steps of {stride} never get from {first} to {last}. Change the step's sign or size.")

@@ -201,11 +201,14 @@ def grad(
     grad_outputs: Seeds = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-    *,
+    only_inputs: bool = True,
     allow_unused: bool | None = None,
+    *,
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
     """The gradients of `outputs` with respect to `inputs`. No `.grad` changes."""
+    if not only_inputs:
+        raise NotImplementedError("grad: `only_inputs` must be True. To add to the leaves' `.grad`, use `backward`.")
     listed = _listed(inputs)
     targets = [_tracked_node("grad", x) for x in listed]
     found = run_pass("grad", outputs, grad_outputs, set(targets), retain_graph, create_graph)

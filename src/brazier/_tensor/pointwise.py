@@ -12,9 +12,9 @@ from brazier._ops import arithmetic, elementwise, transcendental
 from brazier._ops.op import Op
 from brazier._ops.promotion import require_same_dtype
 from brazier._tensor import creation, indexing, reductions, shaping
-from brazier._tensor.base import TensorBase, TensorOrNumber, apply
+from brazier._tensor.base import TensorBase, TensorOrNumber, apply, as_number
 from brazier._tensor.complex import magnitude
-from brazier._tensor.conversion import clone, converted, item
+from brazier._tensor.conversion import check_fits, clone, converted, item
 from brazier._tensor.keywords import common_keywords, written_to
 
 if TYPE_CHECKING:
@@ -82,14 +82,40 @@ def abs(input: Tensor) -> Tensor:
     return magnitude(input) if input.dtype.is_complex else apply(arithmetic.absolute, (), input)
 
 
-def add(input: TensorOrNumber, other: TensorOrNumber, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
-    """`input + alpha * other`."""
+def _factor_first(op: str, keyword: Any, factor: Any, *tensors: Any) -> tuple[Any, ...]:
+    """Checks a call in PyTorch's old form, which gives the factor before the tensors, as in `p.add_(-lr, grad)`."""
+    are_tensors = all(isinstance(x, TensorBase) for x in tensors)
+    if not are_tensors or getattr(factor, "ndim", 0) > 0 or keyword != 1:
+        raise TypeError(f"{op}: there are too many positional arguments. Give the factor by its keyword, and once.")
+    return factor, *tensors
+
+
+def add(
+    input: TensorOrNumber,
+    other: TensorOrNumber,
+    older: Tensor | None = None,
+    *,
+    alpha: float = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`input + alpha * other`. The older form is `add(input, alpha, other)`."""
+    if older is not None:
+        alpha, other = _factor_first("add", alpha, other, older)
     result = apply(arithmetic.add, (), input, other if alpha == 1 else other * alpha)
     return result if out is None else written_to(out, result, "add")
 
 
-def sub(input: TensorOrNumber, other: TensorOrNumber, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
-    """`input - alpha * other`."""
+def sub(
+    input: TensorOrNumber,
+    other: TensorOrNumber,
+    older: Tensor | None = None,
+    *,
+    alpha: float = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`input - alpha * other`. The older form is `sub(input, alpha, other)`."""
+    if older is not None:
+        alpha, other = _factor_first("sub", alpha, other, older)
     result = apply(arithmetic.sub, (), input, other if alpha == 1 else other * alpha)
     return result if out is None else written_to(out, result, "sub")
 
@@ -158,11 +184,20 @@ def clamp(input: Tensor, min: TensorOrNumber | None = None, max: TensorOrNumber 
     return raised if max is None else clamp_max(raised, max)
 
 
+def _check_integer(op: str, number: int, beside: Any) -> None:
+    if isinstance(beside, TensorBase) and beside._spec.dtype.is_integer:
+        check_fits(op, number, beside._spec.dtype)
+
+
 def clamp_min(input: Tensor, min: TensorOrNumber) -> Tensor:
+    if type(min) is int and min:
+        _check_integer("clamp", min, input)
     return apply(arithmetic.clamp_min, (), input, min)
 
 
 def clamp_max(input: Tensor, max: TensorOrNumber) -> Tensor:
+    if type(max) is int and max:
+        _check_integer("clamp", max, input)
     return apply(arithmetic.clamp_max, (), input, max)
 
 
@@ -176,6 +211,10 @@ def where(
     """`input` where the condition holds and `other` elsewhere. Alone, the condition gives its true coordinates."""
     if input is None and other is None:
         return indexing.nonzero(condition, as_tuple=True)
+    if type(input) is int and input:
+        _check_integer("where", input, other)
+    elif type(other) is int and other:
+        _check_integer("where", other, input)
     result = apply(elementwise.where, (), condition, input, other)
     return result if out is None else written_to(out, result, "where")
 
@@ -192,6 +231,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: TensorOrNumber) -> Tensor:
                 f"masked_fill: the value must have no dimensions, but is {tuple(value.shape)}. Use `where`."
             )
         return where(mask, converted(value, input.dtype), input)
+    check_fits("masked_fill", as_number("masked_fill", value), input.dtype)
     return where(mask, creation.full((), value, dtype=input.dtype, device=input.device), input)
 
 
@@ -203,12 +243,20 @@ def lerp(input: Tensor, end: Tensor, weight: TensorOrNumber) -> Tensor:
 
 
 @common_keywords
-def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+def addcmul(
+    input: Tensor, tensor1: Tensor, tensor2: Tensor, older: Tensor | None = None, *, value: float = 1
+) -> Tensor:
+    if older is not None:
+        value, tensor1, tensor2 = _factor_first("addcmul", value, tensor1, tensor2, older)
     return input + value * tensor1 * tensor2
 
 
 @common_keywords
-def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+def addcdiv(
+    input: Tensor, tensor1: Tensor, tensor2: Tensor, older: Tensor | None = None, *, value: float = 1
+) -> Tensor:
+    if older is not None:
+        value, tensor1, tensor2 = _factor_first("addcdiv", value, tensor1, tensor2, older)
     return input + value * tensor1 / tensor2
 
 

@@ -108,7 +108,7 @@ def _draw(
 ) -> Tensor:
     if out is not None:
         return written_to(out, _draw(op, shape, generator=generator, **creation.like(out, dtype, device)), op.name)
-    dtype = dtype or creation.get_default_dtype()
+    dtype = conversion.as_dtype(dtype or creation.get_default_dtype())
     if dtype.is_complex:
         real, imag = (_draw(op, shape, generator=generator, dtype=dtype.real, device=device) for _ in range(2))
         # Each part of a standard complex normal has half of the variance.
@@ -158,6 +158,7 @@ def randint(
     first, last = map(operator.index, [low, *given][-3:-1])
     if first >= last:
         raise ValueError(f"randint: no whole number lies from {first} up to {last}. Make high greater than low.")
+    dtype = dtype and conversion.as_dtype(dtype)
     if dtype is not None and not dtype.lowest <= first <= last - 1 <= dtype.highest:
         raise ValueError(f"randint: {dtype} cannot hold the numbers from {first} up to {last}. Use a wider dtype.")
     bits = (generator or default_generator)._bits(creation.shape_from((given[-1],)), device)

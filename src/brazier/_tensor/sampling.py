@@ -15,7 +15,7 @@ from brazier._ops.elementwise import where
 from brazier._ops.promotion import require_floating
 from brazier._tensor import creation, random
 from brazier._tensor.base import TensorBase, TensorOrNumber
-from brazier._tensor.conversion import converted
+from brazier._tensor.conversion import as_dtype, converted
 from brazier._tensor.keywords import common_keywords
 from brazier._tensor.random import Generator
 
@@ -34,7 +34,7 @@ def randperm(
     pin_memory: bool = False,
 ) -> Tensor:
     """The whole numbers below `n` in a random order."""
-    if n < 0 or (dtype is not None and n - 1 > dtype.highest):
+    if n < 0 or (dtype is not None and n - 1 > as_dtype(dtype).highest):
         raise ShapeError(f"randperm: n must not be negative, and must fit the dtype, but is {n}.")
     keys = (generator or random.default_generator)._bits(creation.shape_from((n,)), device)
     return creation.finished(keys.argsort(), dtype, requires_grad)

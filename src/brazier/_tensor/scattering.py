@@ -12,8 +12,8 @@ from brazier._ops import arithmetic, views
 from brazier._ops.elementwise import where
 from brazier._ops.promotion import require_index, require_same_dtype
 from brazier._tensor import creation, indexing
-from brazier._tensor.base import TensorBase, TensorOrNumber
-from brazier._tensor.conversion import converted, widened
+from brazier._tensor.base import TensorBase, TensorOrNumber, as_number
+from brazier._tensor.conversion import check_fits, converted, widened
 from brazier._tensor.keywords import common_keywords
 from brazier._tensor.pointwise import with_gradient_of
 from brazier._tensor.scans import scan
@@ -188,6 +188,8 @@ def scatter(
     source: Any = value if src is None else src
     if source is None:
         raise TypeError("scatter: give a tensor `src` or a number `value` to write.")
+    if not isinstance(source, TensorBase):
+        check_fits("scatter", as_number("scatter", source), input.dtype)
     if reduce == "multiply":
         factors = source if isinstance(source, TensorBase) else input.new_full(index.shape, source)
         return scatter_reduce(input, dim, index, factors, "prod")  # type: ignore[arg-type]

@@ -29,7 +29,7 @@ from brazier._ops.signature import Spec
 from brazier._ops.views import EXPAND, PERMUTE, RESHAPE, SLICE
 from brazier._tensor.aliases import Move, derive, find_move, follow, strides_of
 from brazier._tensor.base import TensorBase, apply, require_tensor
-from brazier._tensor.conversion import MemoryFormat, clone, converted, reinterpreted
+from brazier._tensor.conversion import MemoryFormat, as_dtype, clone, converted, reinterpreted
 from brazier._tensor.keywords import common_keywords, written_to
 
 if TYPE_CHECKING:
@@ -72,8 +72,8 @@ def view(self: Tensor, *shape: Any, size: Sequence[int] | None = None, dtype: DT
 
     Given a dtype of the same width instead, it copies the bits to a tensor of that dtype.
     """
-    if dtype or (shape and type(shape[0]) is DType):
-        return reinterpreted(self, dtype or shape[0])
+    if dtype or (shape and type(shape[0]) in (DType, type)):
+        return reinterpreted(self, as_dtype(dtype or shape[0]))
     return derive(self, _reshape, "view", *spread(shape, size))
 
 

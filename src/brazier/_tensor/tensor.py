@@ -321,18 +321,18 @@ class Tensor(Methods, InPlaceMethods):
     __rlshift__ = _operator(arithmetic.left_shift, swapped=True)
     __rshift__ = _operator(arithmetic.right_shift)
     __rrshift__ = _operator(arithmetic.right_shift, swapped=True)
-    __iadd__ = InPlaceMethods.add_
-    __isub__ = InPlaceMethods.sub_
-    __imul__ = InPlaceMethods.mul_
-    __itruediv__ = InPlaceMethods.div_
-    __ifloordiv__ = InPlaceMethods.floor_divide_
-    __imod__ = InPlaceMethods.remainder_
-    __ipow__ = InPlaceMethods.pow_
-    __ilshift__ = InPlaceMethods.bitwise_left_shift_
-    __irshift__ = InPlaceMethods.bitwise_right_shift_
-    __ixor__ = InPlaceMethods.bitwise_xor_
-    __iand__ = InPlaceMethods.bitwise_and_
-    __ior__ = InPlaceMethods.bitwise_or_
+    __iadd__ = in_place(pointwise.add, operator=True)
+    __isub__ = in_place(pointwise.sub, operator=True)
+    __imul__ = in_place(pointwise.mul, operator=True)
+    __itruediv__ = in_place(pointwise.div, operator=True)
+    __ifloordiv__ = in_place(pointwise.floor_divide, operator=True)
+    __imod__ = in_place(pointwise.remainder, operator=True)
+    __ipow__ = in_place(pointwise.pow, operator=True)
+    __ilshift__ = in_place(pointwise.bitwise_left_shift, operator=True)
+    __irshift__ = in_place(pointwise.bitwise_right_shift, operator=True)
+    __ixor__ = in_place(pointwise.bitwise_xor, operator=True)
+    __iand__ = in_place(pointwise.bitwise_and, operator=True)
+    __ior__ = in_place(pointwise.bitwise_or, operator=True)
     __eq__ = _operator(arithmetic.eq)  # type: ignore[assignment]
     __ne__ = _operator(arithmetic.ne)  # type: ignore[assignment]
     __lt__ = _operator(arithmetic.lt)
@@ -342,7 +342,6 @@ class Tensor(Methods, InPlaceMethods):
     __neg__ = pointwise.neg
     __abs__ = pointwise.abs
     __invert__ = pointwise.bitwise_not
-    __pow__ = pointwise.pow
     __matmul__ = products.matmul
     __rdiv__ = __rtruediv__
     __hash__ = object.__hash__
@@ -354,8 +353,12 @@ class Tensor(Methods, InPlaceMethods):
     def __rmatmul__(self, other: Any) -> Tensor:
         return products.matmul(creation.as_tensor(other, device=self.device), self)
 
-    def __rpow__(self, base: Number) -> Tensor:
-        return pointwise.pow(base, self)
+    def __pow__(self, exponent: Any) -> Tensor:
+        is_array = type(exponent) is np.ndarray
+        return pointwise.pow(self, creation.tensor(exponent, device=self.device) if is_array else exponent)
+
+    def __rpow__(self, base: Any) -> Tensor:
+        return pointwise.pow(creation.tensor(base, device=self.device) if type(base) is np.ndarray else base, self)
 
     # As a Python object
 
@@ -419,10 +422,13 @@ class Tensor(Methods, InPlaceMethods):
         result.__dict__.update(self._attributes())
         return result
 
-    def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Tensor:
         if not self.is_leaf:
             raise RuntimeError("deepcopy: only a leaf tensor can be copied. Use `detach().clone()`.")
-        memo[id(self)] = result = alias(conversion.to(alias(self), copy=True), type(self))
+        elements = self._cell, self._view and self._view.chain  # Equal for tied tensors, whose copies are tied too.
+        if elements not in memo:
+            memo[elements] = conversion.to(alias(self), copy=True)
+        memo[id(self)] = result = alias(memo[elements], type(self))
         result.__dict__.update(copy.deepcopy(self._attributes(), memo))
         gradients.requires_grad_(result, self.requires_grad).grad = copy.deepcopy(self.grad, memo)
         return result

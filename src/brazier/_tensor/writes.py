@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from brazier._autodiff.modes import MODE, enable_grad
 from brazier._autodiff.tape import Node, Watch, tick
 from brazier._core.errors import DTypeError, ShapeError
@@ -16,7 +18,7 @@ from brazier._ops.op import Op
 from brazier._ops.signature import NUMBERS, SIGNATURES, Boxed, signature_of
 from brazier._ops.value import Value
 from brazier._tensor import conversion, quantizing
-from brazier._tensor.base import TensorBase, TensorOrNumber, alias, apply, node_of, value_of, wrap
+from brazier._tensor.base import TensorBase, TensorOrNumber, alias, apply, as_number, node_of, value_of, wrap
 from brazier._tensor.packed import is_quantized
 
 if TYPE_CHECKING:
@@ -90,6 +92,8 @@ def fill_(self: Tensor, value: TensorOrNumber) -> Tensor:
     """Sets every element to a number or to a tensor of rank 0."""
     _check_writable("fill_", self, allow_overlap=True)
     if not isinstance(value, TensorBase):
+        if value:
+            conversion.check_fits("fill_", as_number("fill_", value), self.dtype, alone=self.shape.numel() == 1)
         _write(self, apply(FULL, (Size(self.shape), self.dtype, self.device), value), tick(), adopt=True)
     elif value.shape:
         raise ShapeError(f"fill_: the value must have no dimensions, but is {tuple(value.shape)}. Use `copy_`.")
@@ -102,15 +106,23 @@ def zero_(self: Tensor) -> Tensor:
     return fill_(self, 0)
 
 
-def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """The method `name_`, which writes the result of `name` to its first argument."""
+def in_place(function: Callable[..., Tensor], *, operator: bool = False) -> Callable[..., Tensor]:
+    """The method `name_`, which writes the result of `name` to its first argument.
+
+    As in PyTorch, an `operator` such as `+=` declines a NumPy array, so that Python falls back on `+`.
+    """
     name = f"{function.__name__}_"
 
     @functools.wraps(function)
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         _check_writable(name, self)
         stamp = tick()  # Before the op, which may itself save the old value.
-        result = function(self, *args, **kwargs)
+        try:
+            result = function(self, *args, **kwargs)
+        except TypeError:
+            if operator and isinstance(args[0], np.ndarray):
+                return NotImplemented
+            raise
         if result._spec is not self._spec:
             if result.shape != self.shape:
                 raise ShapeError(

@@ -9,14 +9,25 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeAlias
 
-from brazier._core import dtypes
-from brazier._tensor.creation import tensor
 from brazier._tensor.gradients import RemovableHandle
 from brazier._tensor.tensor import Tensor
+from brazier.optim._host_numbers import as_tensor
 
 Group: TypeAlias = dict[str, Any]
 Params: TypeAlias = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str, Tensor]]
 Closure: TypeAlias = Callable[[], Any]
+
+
+class _Required:
+    def __repr__(self) -> str:
+        return "<required parameter>"
+
+    def __reduce__(self) -> str:
+        return "required"
+
+
+#: As an option's default, it makes each group give that option.
+required = _Required()
 
 
 def _flushing(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -125,11 +136,16 @@ class Optimizer:
         if names:
             param_group["param_names"] = names
         for option, default in self.defaults.items():
+            if default is required and option not in param_group:
+                raise ValueError(f"{name}: a parameter group does not give the required option {option!r}.")
             param_group.setdefault(option, default)
         self.param_groups.append(param_group)
 
     def state_dict(self) -> dict[str, Any]:
-        """The groups and the state, with each parameter replaced by its position among all groups."""
+        """The groups and the state, with each parameter replaced by its position among all groups.
+
+        Its tensors follow later steps. To keep them as they are, save it or `deepcopy` it.
+        """
         for hook in self._hooks_for("state_dict_pre"):
             hook(self)
         positions: dict[Tensor, int] = {}
@@ -145,9 +161,8 @@ class Optimizer:
         state = {positions.get(key, key): copy.copy(value) for key, value in self.state.items()}
         for parameter, position in positions.items():
             for name in self._host_numbers.keys() & state.get(position, ()):
-                state[position][name] = tensor(
-                    float(state[position][name]), dtype=dtypes.float32, device=parameter.device
-                )
+                kind = self._host_numbers[name]
+                state[position][name] = as_tensor(self.state[parameter], name, kind, parameter.device)
         saved = {"state": state, "param_groups": groups}
         for hook in self._hooks_for("state_dict_post"):
             saved = hook(self, saved) or saved

@@ -10,6 +10,7 @@ from brazier._core.shapes import with_size
 from brazier._ops import views
 from brazier._tensor import shaping
 from brazier._tensor.base import as_number
+from brazier._tensor.conversion import check_fits
 from brazier._tensor.tensor import Tensor
 
 
@@ -29,7 +30,10 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     if any(input.shape[dim] + min(before, 0) + min(after, 0) < 0 for dim, (before, after) in margins.items()):
         raise ShapeError(f"pad: {widths} crops more than {tuple(input.shape)} has.")
     if mode == "constant":
-        result = views.pad(input, margins, 0 if value is None else as_number("pad", value))
+        fill = 0 if value is None else as_number("pad", value)
+        if fill:
+            check_fits("pad", fill, input.dtype)
+        result = views.pad(input, margins, fill)
         return input.clone() if result is input else result
     for dim, (before, after) in margins.items():
         input = _extended(input, dim, before, after, mode)

@@ -9,13 +9,15 @@ from typing import Any, TypeAlias
 
 from brazier._core.errors import ShapeError
 from brazier._ops.windows import Window
+from brazier._tensor.base import TensorBase
 
 #: One size for all dimensions, or one for each.
 Sizes: TypeAlias = int | Sequence[int]
 
 
 def per_dimension(op: str, name: str, sizes: Any, rank: int) -> tuple[int, ...]:
-    listed = tuple(map(operator.index, sizes if isinstance(sizes, Iterable) else (sizes,)))
+    several = isinstance(sizes, Iterable) and getattr(sizes, "ndim", 1) > 0
+    listed = tuple(map(operator.index, sizes if several else (sizes,)))
     if len(listed) not in (1, rank):
         raise ShapeError(f"{op}: {name} is {sizes}, but must be one number or {rank} of them.")
     return listed * (rank // len(listed))
@@ -24,12 +26,18 @@ def per_dimension(op: str, name: str, sizes: Any, rank: int) -> tuple[int, ...]:
 def windows_of(op: str, rank: int, size: Sizes, stride: Sizes, padding: Sizes | str, dilation: Sizes) -> Any:
     """A `Window` for each dimension."""
     try:
-        return _windows(op, rank, size, stride, padding, dilation)
+        return _known_windows(op, rank, size, stride, padding, dilation)
     except TypeError:  # A list cannot be a key of the cache.
-        return _windows.__wrapped__(op, rank, size, stride, padding, dilation)
+        return _windows(op, rank, size, stride, padding, dilation)
 
 
 @functools.lru_cache(1024)
+def _known_windows(op: str, rank: int, *arguments: Any) -> tuple[Window, ...]:
+    if any(isinstance(x, TensorBase) for each in arguments for x in (each if isinstance(each, tuple) else (each,))):
+        raise TypeError("A tensor may change, so it cannot be a key either.")
+    return _windows(op, rank, *arguments)
+
+
 def _windows(op: str, rank: int, size: Any, stride: Any, padding: Any, dilation: Any) -> tuple[Window, ...]:
     sizes = per_dimension(op, "kernel_size", size, rank)
     strides = per_dimension(op, "stride", stride, rank)
