@@ -147,3 +147,18 @@ def test_all_that_is_unsupported_is_listed_in_one_error():
         "Hidden, Mystery (x2), Relu with slope, a tensor of strings, a value of map_type, ai.onnx.ml.ZipMap, "
         "com.example.Fused, opset 99 (the newest is 29)."
     )
+
+
+def test_external_data_may_be_a_link_only_to_where_the_model_lies(external, tmp_path):
+    (blobs := tmp_path / "blobs").mkdir()
+    for n, file in enumerate([external.with_name("weights.bin"), external]):
+        file.symlink_to(file.rename(blobs / str(n)))
+        if file is not external:
+            with pytest.raises(bz.onnx.ModelError, match="leads out of the model's folder"):
+                bz.onnx.load(external)
+    np.testing.assert_array_equal(bz.onnx.load(external).w.detach().numpy(), WEIGHT)
+
+
+def test_the_loader_of_checkpoints_points_here(external):
+    with pytest.raises(bz.CheckpointError, match=r"brazier\.onnx\.load"):
+        bz.load(external)

@@ -76,3 +76,46 @@ def test_a_file_whose_parts_do_not_fit_is_refused(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"[4,32]", b"[4,64]"))
     with pytest.raises(bz.CheckpointError, match=r"weight\.safetensors.*words"):
         bz.load(path)
+
+
+def test_a_store_loads_a_quantized_model_and_keeps_its_ties(tmp_path):
+    model, path = quantize_weights(tied_model(), SCHEME), tmp_path / "model.safetensors"
+    bz.save(model.state_dict(), path)
+    for twin in (tied_model(), quantize_weights(tied_model(), QuantScheme())):
+        weight = twin[0].weight
+        bz.store.load_module(twin, path)
+        assert twin[0].weight is twin[3].weight is weight
+        assert (QuantizedTensor(weight).scheme, weight.requires_grad) == (SCHEME, False)
+        assert bz.equal(twin(bz.arange(5)), model(bz.arange(5)))
+    assert bz.equal(bz.tensor(bz.store.Store(path).snapshots()[0].read()), model[0].weight)
+    bz.store.save_module(floats := tied_model(), path)
+    bz.store.load_module(model, path)
+    assert bz.equal(model[1].weight, floats[1].weight.quantize(SCHEME))
+    with pytest.raises(NotImplementedError, match=r"brazier\.save"):
+        bz.store.save_module(model, path)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_convolution_shrinks_as_much_as_a_matrix(size, device):
+    layer, x = nn.Conv2d(32, 4, size, device=device), bz.randn(1, 32, 3, 3, device=device)
+    expected, floats = layer(x), layer.weight.detach().clone()
+    quantize_weights(layer, QuantScheme("int8", 32))
+    assert layer.weight.nbytes == floats.numel() * (1 + 4 / 32)
+    assert_close(layer(x), expected, atol=0.02, rtol=0)
+    for twin in (pickle.loads(pickle.dumps(layer.weight)), copy.deepcopy(layer.weight).copy_(floats)):
+        assert (twin.nbytes, twin.tolist()) == (layer.weight.nbytes, layer.weight.tolist())
+
+
+def test_lora_s_factors_stay_floats_that_train():
+    model = quantize_weights(nn.utils.apply_lora(nn.Sequential(nn.Linear(32, 32))), SCHEME)
+    assert [name[-6:] for name, x in model.named_parameters() if x.requires_grad] == ["lora_A", "lora_B"]
+    assert sum(x.is_quantized for x in model.parameters()) == 1
+
+
+def test_autocast_gives_the_dtype_that_a_plain_layer_gives(device):
+    layer, x = nn.Linear(32, 4, device=device), bz.randn(2, 32, device=device)
+    quantize_weights(layer, SCHEME, run=lambda: layer(x))
+    expected = layer(x).bfloat16()
+    with bz.autocast(device, bz.bfloat16):
+        for given in (x, x.bfloat16()):
+            assert_close(layer(given), expected, atol=0.03, rtol=0)

@@ -117,3 +117,7 @@ def test_tensors_that_brazier_lacks_are_named(through_file, torch):
     for words, tensor in (lacking | {"float8_e5m2": torch.ones(1).to(torch.float8_e5m2)}).items():
         with pytest.raises(bz.CheckpointError, match=rf"obj\['x'\] holds .*{words}"):
             through_file({"x": tensor})
+
+
+def test_pytorch_s_version_loads_as_text(through_file, torch):
+    assert through_file({"version": torch.__version__}) == {"version": str(torch.__version__)}

@@ -89,3 +89,14 @@ def test_errors_are_one_line_and_write_nothing(checkpoint, tmp_path):
         assert (result.exit_code, result.output.count("\n")) == (1, 1)
         assert cause in result.output
     assert set(tmp_path.iterdir()) == {checkpoint, page}
+
+
+def test_convert_refuses_to_overflow_and_says_what_vanishes(tmp_path):
+    source, target = tmp_path / "in", tmp_path / "out.safetensors"
+    bz.save({"state": {"step": bz.tensor(100001.0)}, "model": {"w": bz.tensor([1e-9, 0, 1, bz.inf])}}, source)
+    result = run("convert", source, target, "--dtype", "float16")
+    assert (result.exit_code, target.exists()) == (1, False)
+    assert "'state.step' holds 100001, which is too large for float16" in result.output
+    assert "became zero: 1 in 'w'." in run("convert", source, target, "--dtype", "float16", "--key", "model").output
+    assert bz.load(target)["w"].tolist() == [0, 0, 1, bz.inf]
+    assert "Warning" not in run("convert", source, target, "--dtype", "bfloat16").output

@@ -30,7 +30,7 @@ def assert_untouched(path):
     assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("value", [print, np.zeros(2), defaultdict(list), 1j], ids=lambda value: type(value).__name__)
+@pytest.mark.parametrize("value", [print, np.array(["a"]), defaultdict(list)], ids=lambda value: type(value).__name__)
 def test_an_unsupported_value_is_named_with_its_place(value, old):
     with pytest.raises(TypeError, match=rf"obj\['run'\]\[1\] is of type {type(value).__name__}"):
         bz.save({"run": [bz.ones(1), value]}, old)

@@ -124,6 +124,10 @@ BROKEN = {
     "bad entry": (with_root(None, name=3), "not in the format"),
     "list as key": (with_root({"dict": [[[], 1]]}), "unhashable"),
     "unknown dtype": (with_root({"dtype": "float3"}), "float3"),
+    "bad bytes": (with_root({"bytes": "\xe9"}), "not in the format"),
+    "bad complex": (with_root({"complex": "one"}), "not in the format"),
+    "bad device": (with_root({"tensor": 0}, device="cp:u"), "device is 'cp:u'"),
+    "onnx": (b"\x08\x08\x12\x07pytorch", "ONNX model. Load it with `brazier.onnx.load`"),
     "missing tensor": (with_root({"tensor": 0}, name="gone"), "'gone' is missing"),
     "pairs of float32": (with_root(None, paired=True), "not pairs of F64"),
     "half a pair": (with_root(None, TWO_FLOATS | {"dtype": "F64", "shape": [1]}, paired=True), "not pairs of F64"),
@@ -150,6 +154,8 @@ def test_a_file_cut_anywhere_is_refused():
 
 def test_a_saved_device_that_is_absent_asks_for_map_location():
     contents = with_root({"tensor": 0}, device="abacus:3")
-    with pytest.raises(bz.DeviceError, match='saved from "abacus:3", so pass `map_location`'):
+    with pytest.raises(
+        bz.DeviceError, match='the file object: a tensor was saved from "abacus:3", so pass `map_location`'
+    ):
         bz.load(io.BytesIO(contents))
     assert bz.load(io.BytesIO(contents), {"abacus:3": "numpy"}).tolist() == [0, 0]

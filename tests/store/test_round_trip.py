@@ -188,3 +188,17 @@ def test_loading_holds_only_one_tensor_twice(tmp_path):
         tracemalloc.stop()
     assert len(loaded) == count
     assert count * size <= peak < (count + 1.5) * size
+
+
+def test_numpy_arrays_and_rarer_plain_values_come_back_as_they_were():
+    arrays = [np.arange(6, dtype=">i2").reshape(2, 3).T, np.array(1j), np.zeros((0, 2), bool)]
+    plain = [b"\xff", bytearray(b"a"), complex(-0.0, float("inf")), frozenset([2]), {b"key": 1j}]
+    file = io.BytesIO()
+    bz.save([np.random.RandomState(0).get_state(), arrays, plain], file, _use_new_zipfile_serialization=False)
+    state, loaded, values = bz.load(io.BytesIO(file.getvalue()))
+    (generator := np.random.RandomState()).set_state(state)
+    assert generator.rand() == np.random.RandomState(0).rand()
+    assert repr(values) == repr(plain)
+    for array, original in zip(loaded, arrays, strict=True):
+        assert (type(array), array.dtype.name, array.flags.writeable) == (np.ndarray, original.dtype.name, True)
+        np.testing.assert_array_equal(array, original)

@@ -8,6 +8,7 @@ from brazier._core import dtypes
 from brazier._store import conversion
 
 _FLOATS = [name for name, dtype in dtypes.BY_NAME.items() if dtype.is_floating_point]
+_MAX_NAMES_SHOWN = 5
 
 
 @click.command()
@@ -21,7 +22,12 @@ def convert(source: Path, target: Path, key: str | None, dtype: str | None) -> N
     IN is anything that `brazier inspect` reads. OUT ends in .safetensors or .bpk. Names and layouts stay as they are.
     """
     try:
-        conversion.convert(source, target, key, None if dtype is None else dtypes.named(dtype))
+        vanished = conversion.convert(source, target, key, None if dtype is None else dtypes.named(dtype))
     except (ValueError, TypeError, NotImplementedError, OSError) as error:
         raise click.ClickException(str(error)) from None
+    if vanished:
+        worst = sorted(vanished, key=lambda name: -vanished[name])[:_MAX_NAMES_SHOWN]
+        listed = ", ".join(f"{vanished[name]:,} in {name!r}" for name in worst)
+        more = f", and some in {len(vanished) - len(worst):,} more" if len(vanished) > len(worst) else ""
+        click.echo(f"Warning: values too small for {dtype} became zero: {listed}{more}.", err=True)
     click.echo(f"Wrote {target}.")

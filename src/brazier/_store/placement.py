@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import re
+import reprlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
@@ -13,6 +15,7 @@ from brazier._core.errors import DeviceError
 from brazier._core.shapes import inverse_permutation
 from brazier._ops.op import Array
 from brazier._store import quantized, trees
+from brazier._store.errors import damaged
 from brazier._store.stored import Storage, Stored
 from brazier._tensor.conversion import upload
 from brazier._tensor.parameter import Parameter
@@ -20,11 +23,13 @@ from brazier._tensor.tensor import Tensor
 
 MapLocation: TypeAlias = Device | str | Mapping[Any, Device | str] | Callable[[Tensor, str], Tensor | None] | None
 
+_DEVICE_NAME = re.compile(r"[a-z][a-z0-9_]*(:[0-9]+)?")
+
 
 def placed(root: Any, map_location: MapLocation) -> Any:
     """`root`, with a tensor for each stored one."""
     users: defaultdict[Storage, list[Stored]] = defaultdict(list)
-    trees.rebuilt(root, lambda stored: users[stored.storage].append(stored))
+    trees.rebuilt(root, lambda stored: None if stored.numpy else users[stored.storage].append(stored))
     tensors: dict[object, Tensor] = {}
     # A storage is resident twice while it is copied, so the largest go first, when little else is.
     for storage in sorted(users, key=lambda storage: -storage.nbytes):
@@ -34,7 +39,9 @@ def placed(root: Any, map_location: MapLocation) -> Any:
             view = None if flat is None else _view(flat, stored)
             tensors[elements] = _upload(stored.read(), stored.device, map_location) if view is None else view
 
-    def tensor_for(stored: Stored) -> Tensor:
+    def tensor_for(stored: Stored) -> Tensor | Array:
+        if stored.numpy:
+            return stored.read().copy()
         tensor, tracked = tensors[stored.elements].detach(), stored.requires_grad
         return Parameter(tensor, tracked) if stored.parameter else tensor.requires_grad_(tracked)
 
@@ -54,7 +61,9 @@ def _upload(array: Array, saved_on: str | None, map_location: MapLocation) -> Te
     try:
         device = resolve(saved_on)
     except DeviceError as error:
-        raise DeviceError(f'load: a tensor was saved from "{saved_on}", so pass `map_location`. {error}') from None
+        if not _DEVICE_NAME.fullmatch(saved_on):
+            raise damaged(f"a tensor's device is {reprlib.repr(saved_on)}") from None
+        raise DeviceError(f'a tensor was saved from "{saved_on}", so pass `map_location`. {error}') from None
     return upload(array, device)
 
 

@@ -5,18 +5,30 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from brazier._core.dtypes import DType
+from brazier._core.shapes import Size
 from brazier._store.errors import damaged
+from brazier._store.stored import check_shape
 from brazier._store.trees import QuantizedParts
 from brazier._tensor.packed import PackedCell, packed
 from brazier._tensor.parameter import Parameter
 from brazier._tensor.quantized_tensor import QuantizedTensor
 from brazier._tensor.tensor import Tensor
 
-_FIELDS = ("scheme", "shape", "dtype", "words", "scales", "outer_scale")
+_FIELDS = ("scheme", "shape", "dtype", "words", "scales", "outer_scale", "layout")
 
 
 def taken_apart(x: Tensor) -> QuantizedParts:
     return QuantizedParts(zip(_FIELDS, x._cell.__reduce__()[1], strict=True), parameter=isinstance(x, Parameter))
+
+
+def described(parts: QuantizedParts) -> tuple[Size, DType]:
+    """The shape and dtype, without reading the rest."""
+    shape, dtype = parts.get("shape"), parts.get("dtype")
+    if not isinstance(shape, tuple | list) or not isinstance(dtype, DType):
+        raise damaged("a quantized tensor lacks its shape or dtype")
+    check_shape(shape)
+    return Size(shape), dtype
 
 
 def assembler() -> Callable[[dict[str, Any]], Tensor]:

@@ -65,6 +65,8 @@ class Stored:
     device: str | None = None
     requires_grad: bool = False
     parameter: bool = False
+    #: Whether it is a NumPy array, and so loads as one.
+    numpy: bool = False
 
     def __post_init__(self) -> None:
         check_shape(self.shape)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import contextlib
 import dataclasses
 import json
 import math
@@ -17,6 +19,7 @@ from brazier._core.device import Device
 from brazier._core.dtypes import DType
 from brazier._core.errors import DeviceError
 from brazier._core.shapes import Size
+from brazier._ops.op import Array
 from brazier._store import quantized
 from brazier._store.errors import MAX_DEPTH, CheckpointError, damaged, too_deep, too_new
 from brazier._store.stored import Readable, Stored
@@ -33,7 +36,8 @@ _MAPPINGS: dict[str, type] = {
     "counter": Counter,
     "quantized": QuantizedParts,
 }
-_COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set}
+_COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_BYTES: dict[str, type] = {"bytes": bytes, "bytearray": bytearray}
 _TAGS = {cls: tag for tag, cls in (_MAPPINGS | _COLLECTIONS).items()}
 
 
@@ -46,6 +50,7 @@ class Entry(NamedTuple):
     parameter: bool
     #: Whether the stored array holds real and imaginary parts in its last dimension.
     paired: bool
+    numpy: bool
 
 
 def encode(obj: object) -> tuple[str, dict[str, Stored]]:
@@ -57,12 +62,18 @@ def encode(obj: object) -> tuple[str, dict[str, Stored]]:
 
 
 def _node_of(entry: Entry) -> dict[str, Any]:
-    return {key: value for key, value in entry._asdict().items() if key != "paired" or value}
+    return {key: value for key, value in entry._asdict().items() if key not in ("paired", "numpy") or value}
 
 
 def is_paired(tensor: Readable) -> bool:
     """Whether its elements are stored as pairs of real numbers, because safetensors lacks their dtype."""
     return tensor.dtype is dtypes.complex128
+
+
+def _described_array(array: Array) -> Stored:
+    dtype = dtypes.named(array.dtype.name)
+    stored = Stored.dense(array.shape, dtype, lambda: array.astype(dtype.numpy, copy=False).ravel())
+    return dataclasses.replace(stored, numpy=True)
 
 
 def _described(tensor: Tensor) -> Stored:
@@ -80,16 +91,20 @@ class _Encoder:
         self._name_by_elements: dict[object, str] = {}
 
     def encode(self, obj: Any, place: Place) -> Any:
-        if isinstance(obj, np.generic) and obj.dtype.kind in "biuf":
+        if isinstance(obj, np.generic) and obj.dtype.kind in "biufc":
             obj = obj.item()
         kind = type(obj)
         if obj is None or kind in (bool, int, str):
             return obj
         if kind is float:
             return obj if math.isfinite(obj) else {"float": repr(obj)}
+        if kind is complex:
+            return {"complex": repr(obj)}
+        if kind in _BYTES.values():
+            return {kind.__name__: base64.b64encode(obj).decode()}
         if isinstance(obj, Tensor) and obj.is_quantized:
             return self._container(quantized.taken_apart(obj), place)
-        if isinstance(obj, Tensor | Stored):
+        if isinstance(obj, Tensor | Stored) or (kind is np.ndarray and obj.dtype.name in dtypes.BY_NAME):
             return {"tensor": self._index(obj, place)}
         if kind is Size:
             return {"size": list(obj)}
@@ -101,8 +116,8 @@ class _Encoder:
             return self._container(obj, place)
         fix = "Save its `state_dict()`." if hasattr(obj, "state_dict") else "Convert it to one of those."
         raise TypeError(
-            f"save: {indexed(place)} is of type {kind.__name__}, but a checkpoint holds only tensors, numbers, "
-            f"strings, None, and plain dicts, lists, tuples and sets of them. {fix}"
+            f"save: {indexed(place)} is of type {kind.__name__}, but a checkpoint holds only tensors, numeric "
+            f"NumPy arrays, numbers, strings, bytes, None, and plain dicts, lists, tuples and sets of them. {fix}"
         )
 
     def _container(self, obj: Any, place: Place) -> Any:
@@ -116,18 +131,20 @@ class _Encoder:
             items = [self.encode(item, (*place, index)) for index, item in enumerate(obj)]
         return items if type(obj) is list else {_TAGS[type(obj)]: items}
 
-    def _index(self, tensor: Tensor | Stored, place: Place) -> int:
+    def _index(self, tensor: Tensor | Stored | Array, place: Place) -> int:
         if id(tensor) not in self._index_by_identity:
             elements: object
             if isinstance(tensor, Stored):
                 stored, elements = tensor, tensor.elements
+            elif isinstance(tensor, np.ndarray):
+                stored, elements = _described_array(tensor), id(tensor)
             else:
                 stored, elements = _described(tensor), (tensor._cell, tensor._view and tensor._view.chain)
             if elements not in self._name_by_elements:
                 name = self._name_by_elements[elements] = self._unused_name(place)
                 self.stored[name] = stored
             self._index_by_identity[id(tensor)] = len(self.entries)
-            flags = stored.requires_grad, stored.parameter, is_paired(stored)
+            flags = stored.requires_grad, stored.parameter, is_paired(stored), stored.numpy
             self.entries.append(Entry(self._name_by_elements[elements], stored.device or "cpu", *flags))
         return self._index_by_identity[id(tensor)]
 
@@ -157,8 +174,9 @@ def decode(text: str, make_tensor: Callable[[Entry], Stored]) -> Any:
 def _entry(node: Any) -> Entry:
     match node:
         case {"name": str(name), "device": str(device), "requires_grad": bool(tracked), "parameter": bool(parameter)}:
-            if isinstance(paired := node.get("paired", False), bool):
-                return Entry(name, device, tracked, parameter, paired)
+            paired, numpy = node.get("paired", False), node.get("numpy", False)
+            if isinstance(paired, bool) and isinstance(numpy, bool):
+                return Entry(name, device, tracked, parameter, paired, numpy)
     raise _malformed(node)
 
 
@@ -171,6 +189,9 @@ def _decode(node: Any, tensors: list[Stored], depth: int) -> Any:
         match list(node.items()):
             case [("float", "nan" | "inf" | "-inf" as text)]:
                 return float(text)
+            case [(tag, str(text))] if tag == "complex" or tag in _BYTES:
+                with contextlib.suppress(ValueError):
+                    return complex(text) if tag == "complex" else _BYTES[tag](base64.b64decode(text, validate=True))
             case [("tensor", int(index))] if 0 <= index < len(tensors):
                 return tensors[index]
             case [("size", list(sizes))] if all(type(size) is int for size in sizes):

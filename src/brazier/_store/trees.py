@@ -79,14 +79,14 @@ def _rebuilt(node: Any, place: Place, replace: dict[type, Callable[[Any], Any]],
     return done.setdefault(id(node), kind(items))
 
 
-def leaves(root: Any) -> Iterator[tuple[Place, Any]]:
-    """Each value that is not a container, at each place where it appears."""
+def leaves(root: Any, whole: type | None = None) -> Iterator[tuple[Place, Any]]:
+    """Each value that is not a container, or is one of the type `whole`, at each place where it appears."""
     seen: set[int] = set()
     repeated = 0
     stack: list[tuple[Place, Any]] = [((), root)]
     while stack:
         place, node = stack.pop()
-        if type(node) not in _CONTAINERS:
+        if type(node) not in _CONTAINERS or type(node) is whole:
             yield place, node
             continue
         if len(place) >= MAX_DEPTH:
@@ -98,11 +98,12 @@ def leaves(root: Any) -> Iterator[tuple[Place, Any]]:
         stack += reversed([((*place, key), item) for key, item in _items(node)])
 
 
-def flattened(root: Any) -> dict[str, Any]:
+def flattened(root: Any, whole: type | None = None) -> dict[str, Any]:
     """The tensors and plain values by dotted name."""
     flat: dict[str, Any] = {}
-    for place, leaf in leaves(root):
-        _check_leaf(leaf, place)
+    for place, leaf in leaves(root, whole):
+        if type(leaf) is not whole:
+            _check_leaf(leaf, place)
         if (name := dotted(place)) in flat:
             raise CheckpointError(f"two of its values have the name {name!r}. Read one part of it with `key`.")
         flat[name] = leaf

@@ -80,6 +80,12 @@ def _intercept(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
     return apply(op, attrs, *converted, *operands[len(converted) :])
 
 
+def product_dtype(x: TensorBase) -> DType:
+    """The dtype in which a product would read `x` now."""
+    setting = STATE.settings.get(x._spec.device.type)
+    return setting.dtype if setting and setting.enabled and x._spec.dtype in _ELIGIBLE else x._spec.dtype
+
+
 def _install(settings: Settings) -> None:
     STATE.settings = settings
     set_interceptor(_intercept, any(setting.enabled for setting in settings.values()), outermost=True)

@@ -8,7 +8,7 @@ from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._ops.signature import spec_of
 from brazier._tensor.base import alias, require_tensor
-from brazier._tensor.packed import PackedCell, is_quantized
+from brazier._tensor.packed import Layout, PackedCell, is_quantized
 from brazier._tensor.schemes import QuantScheme
 from brazier._tensor.tensor import Tensor
 
@@ -37,13 +37,20 @@ class QuantizedTensor(Tensor):
         scales: Tensor,
         outer_scale: Tensor | None = None,
         dtype: DType = dtypes.float32,
+        layout: Layout = "plain",
     ) -> QuantizedTensor:
         """The tensor that has these properties."""
-        return cls(PackedCell(scheme, spec_of(tuple(shape), dtype, words.device), words, scales, outer_scale).tensor())
+        spec = spec_of(tuple(shape), dtype, words.device)
+        return cls(PackedCell(scheme, spec, words, scales, outer_scale, layout).tensor())
 
     @property
     def scheme(self) -> QuantScheme:
         return self._cell.scheme
+
+    @property
+    def packed_layout(self) -> Layout:
+        """What `words` and `scales` hold: the tensor itself, its `flatten(1)`, or its transpose."""
+        return self._cell.layout
 
     @property
     def words(self) -> Tensor:

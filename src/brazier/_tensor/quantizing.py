@@ -13,7 +13,7 @@ from brazier._ops.creation import positions
 from brazier._ops.elementwise import arrange, where
 from brazier._ops.quantized import UNPACK, QuantValue, block_counts, spread
 from brazier._tensor.base import alias, require_tensor, value_of, wrap
-from brazier._tensor.packed import PackedCell, is_quantized
+from brazier._tensor.packed import Layout, PackedCell, is_quantized
 from brazier._tensor.schemes import QuantScheme
 
 if TYPE_CHECKING:
@@ -132,6 +132,13 @@ def quantize(
     return PackedCell(scheme, x._spec, words, stored, outer).tensor(QuantizedTensor)
 
 
+def quantize_as(layout: Layout, x: Tensor, scheme: QuantScheme, **options: Any) -> Tensor:
+    """`quantize`, where the blocks and the column scales are those of `x` in that layout."""
+    source = x.T if layout == "transposed" else x.flatten(1) if layout == "flattened" else x
+    cell = quantize(source, scheme, **options)._cell
+    return PackedCell(scheme, x._spec, cell.words, cell.scales, cell.outer, layout).tensor()
+
+
 def dequantize(x: Tensor) -> Tensor:
     """The numbers that a quantized tensor stands for, as an ordinary tensor. Any other is returned as it is."""
     return wrap(value_of(x)) if is_quantized(x) else x
@@ -142,5 +149,5 @@ def assign(target: Tensor, source: Tensor) -> None:
     cell: Any = target._cell
     if not is_quantized(source) or source.shape != target.shape:
         columns = cell.outer if cell.outer is not None and cell.outer.shape else None
-        source = quantize(source.to(target).expand(target.shape), cell.scheme, column_scales=columns)
+        source = quantize_as(cell.layout, source.to(target).expand(target.shape), cell.scheme, column_scales=columns)
     cell.become(source.to(target)._cell)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -38,10 +39,26 @@ def read_model(data: bytes) -> onnx.ModelProto:
     raise ModelError(f"It is not an ONNX model: it is {cause}.")
 
 
-def read_tensor(tensor: onnx.TensorProto | onnx.SparseTensorProto, folder: Path | None) -> Array:
-    """`onnx` itself refuses external data that lies outside `folder`, or behind a link."""
+def _read_external(tensor: onnx.TensorProto, model_path: Path) -> Array:
+    """`onnx` refuses all links. But in Hugging Face's cache, the model and its data are links into one other folder."""
+    located = onnx.TensorProto()
+    located.CopyFrom(tensor)
+    entries = [entry for entry in located.external_data if entry.key == "location"]
+    if len(entries) != 1:
+        raise ValueError("it must have one location.")
+    location = entries[0].value
+    file = Path(os.path.realpath(model_path.parent / location))
+    homes = model_path.parent.resolve(), model_path.resolve().parent
+    leaves = Path(location).anchor or Path(os.path.normpath(location)).parts[:1] == ("..",)
+    if leaves or not any(home in file.parents for home in homes):
+        raise ValueError(f"its location {location!r} leads out of the model's folder.")
+    entries[0].value = file.name
+    return numpy_helper.to_array(located, str(file.parent))
+
+
+def read_tensor(tensor: onnx.TensorProto | onnx.SparseTensorProto, model_path: Path | None) -> Array:
     if isinstance(tensor, onnx.SparseTensorProto):
-        values, indices = read_tensor(tensor.values, folder), read_tensor(tensor.indices, folder)
+        values, indices = read_tensor(tensor.values, model_path), read_tensor(tensor.indices, model_path)
         shape = tuple(tensor.dims)
         try:
             dense = np.zeros(math.prod(shape), values.dtype)
@@ -49,11 +66,12 @@ def read_tensor(tensor: onnx.TensorProto | onnx.SparseTensorProto, folder: Path 
             return dense.reshape(shape)
         except (IndexError, MemoryError, TypeError, ValueError) as error:
             raise ModelError(f"Cannot read the sparse tensor {tensor.values.name!r}: {error}") from None
-    if folder is None and tensor.data_location == onnx.TensorProto.EXTERNAL:
+    is_external = tensor.data_location == onnx.TensorProto.EXTERNAL
+    if model_path is None and is_external:
         raise ModelError(f"The tensor {tensor.name!r} lies in another file. Load the model by its path.")
     try:
         numpy_dtype(tensor.data_type)
-        return numpy_helper.to_array(tensor, str(folder))
+        return _read_external(tensor, model_path) if model_path and is_external else numpy_helper.to_array(tensor)
     except (onnx.checker.ValidationError, KeyError, OSError, TypeError, ValueError) as error:
         raise ModelError(f"Cannot read the tensor {tensor.name!r}: {error}") from None
 

@@ -91,8 +91,8 @@ class Tensors:
     narrow: dict[str, int] = field(default_factory=dict)
 
 
-def parse(model: onnx.ModelProto, folder: Path | None) -> tuple[Graph, Tensors]:
-    parser = _Parser(model, folder)
+def parse(model: onnx.ModelProto, model_path: Path | None) -> tuple[Graph, Tensors]:
+    parser = _Parser(model, model_path)
     graph = parser.graph(model.graph, ChainMap({"": ""}))
     if parser.unsupported:
         listed = ", ".join(f"{op} (x{count})" if count > 1 else op for op, count in sorted(parser.unsupported.items()))
@@ -102,9 +102,9 @@ def parse(model: onnx.ModelProto, folder: Path | None) -> tuple[Graph, Tensors]:
 
 
 class _Parser:
-    def __init__(self, model: onnx.ModelProto, folder: Path | None) -> None:
+    def __init__(self, model: onnx.ModelProto, model_path: Path | None) -> None:
         self.opset = opset_of(model)
-        self.folder = folder
+        self.model_path = model_path
         self.tensors = Tensors()
         self.unsupported: Counter[str] = Counter()
         if self.opset > NEWEST_OPSET:
@@ -150,7 +150,7 @@ class _Parser:
 
     def read(self, tensor: Any) -> Array:
         try:
-            return read_tensor(tensor, self.folder)
+            return read_tensor(tensor, self.model_path)
         except NotImplementedError:
             self.unsupported[STRINGS] += 1
             return np.zeros(0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -27,15 +28,23 @@ def _parsed(source: Source) -> tuple[Graph, Tensors]:
     if isinstance(source, onnx.ModelProto):
         return parse(without_functions(source), None)
     if isinstance(source, str | os.PathLike):
-        name, folder, read = os.fspath(source), Path(source).parent, Path(source).read_bytes
+        name, path, read = os.fspath(source), Path(source), Path(source).read_bytes
     elif hasattr(source, "read") and not isinstance(source, io.TextIOBase):
-        name, folder, read = getattr(source, "name", "the file"), None, source.read
+        name, path, read = getattr(source, "name", "the file"), None, source.read
     else:
         raise TypeError(f"onnx.load takes a path, a binary file or a ModelProto, not {type(source).__name__}.")
     try:
-        return parse(without_functions(read_model(read())), folder)
+        return parse(without_functions(read_model(read())), path)
     except ModelError as error:
         raise ModelError(f"Cannot load {name}. {error}") from None
+
+
+def _right_factor_names(graph: Graph) -> Iterator[str]:
+    for node in graph.nodes:
+        if node.op in ("MatMul", "linear") or (node.op == "Gemm" and not node.attributes.get("trans_b")):
+            yield node.inputs[1]
+        for subgraph in node.subgraphs:
+            yield from _right_factor_names(subgraph)
 
 
 def load(source: Source, *, device: DeviceLike = None) -> Model:
@@ -56,6 +65,7 @@ class Model(nn.Module):
         fold(graph, placement)
         coarsen(graph, placement)
         used = {*graph.outputs, *(name for node in graph.nodes for name in node.uses())}
+        self._right_factor_names = set(_right_factor_names(graph))
         self._ports = graph.input_ports
         self._block = Block(graph, placement)
         self._constants = {"": None} | {name: x for name, x in placement.constants.items() if name in used}
@@ -81,6 +91,11 @@ class Model(nn.Module):
             leaf += "_"
         setattr(owner, leaf, tensor)
         self._members.append((name, owner, leaf))
+
+    def _right_factors(self) -> list[Tensor]:
+        """The matrices that are (in, out), which `quantize_weights` packs by column."""
+        members = [getattr(owner, leaf) for name, owner, leaf in self._members if name in self._right_factor_names]
+        return [x for x in members if x.ndim == 2]
 
     @property
     def input_names(self) -> tuple[str, ...]:

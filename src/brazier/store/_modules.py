@@ -74,11 +74,6 @@ def _layers(op: str, module: Module) -> dict[str, Module]:
                 f"{op}: {type(layer).__name__} has extra state or changes its `state_dict`, but a store sees only "
                 "parameters and buffers. Use `state_dict` with `brazier.save` and `brazier.load`."
             )
-        if any(x.is_quantized for _, x in layer._own_state()):
-            raise NotImplementedError(
-                f"{op}: {type(layer).__name__} has quantized weights, but a store holds only plain tensors. "
-                "Use `state_dict` with `brazier.save` and `brazier.load`."
-            )
     return layers
 
 
@@ -103,6 +98,12 @@ def collect(
 ) -> list[TensorSnapshot]:
     """The parameters and persistent buffers as they are now: filtered by name, then adapted, then renamed."""
     slots = [slot for slot in _slots(_layers("collect", module)) if filter is None or filter(slot.name)]
+    for slot in slots:
+        if slot.tensor.is_quantized:
+            raise NotImplementedError(
+                f"collect: {slot.name!r} is quantized, but a store writes only plain tensors. "
+                "Use `brazier.save(module.state_dict(), path)`, which `load_module` reads."
+            )
     snapshots = [TensorSnapshot.of(slot.name, slot.tensor, slot.layer) for slot in slots]
     if adapter is not None:
         snapshots = [adapted for adapted in map(adapter.adapt, snapshots) if adapted is not None]
@@ -157,10 +158,11 @@ def _match(
         else:
             result.applied.append(name)
             pairs.append((slots[name].tensor, fitted))
-    written = {slots[name].elements for name in result.applied}
+    written = {slots[name].elements: snapshot for name, (_, snapshot) in zip(result.applied, pairs, strict=True)}
     for slot in absent:
         if slot.elements in written:
             result.applied.append(slot.name)
+            pairs.append((slot.tensor, written[slot.elements]))  # If it becomes quantized, its twin must follow.
         elif not slot.is_optional:
             result.missing.append(slot.name)
     return result, pairs
@@ -209,6 +211,7 @@ def load_module(
     """Applies a file of any format to a module, or raises `CheckpointError` before changing it if they do not fit.
 
     With `strict=False`, missing and unused names are only reported. A tensor of the wrong shape must be filtered out.
+    A weight that is quantized in the file becomes so in the module, and is frozen.
     """
     store = store if isinstance(store, Store) else Store(store)
     result, pairs = _match("load_module", module, store.snapshots(), remap, adapter, filter)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from brazier._backends.registry import DeviceLike, resolve
+from brazier._core.device import Device
 from brazier._core.dtypes import DType
 from brazier._core.errors import DTypeError, ShapeError
 from brazier._core.shapes import Size
@@ -24,6 +25,7 @@ class TensorSnapshot:
     """A name, a shape and a dtype, and a function that gives the elements as a NumPy array.
 
     `module` is the layer that the tensor belongs to. It is known inside `collect` and `apply`, for adapters to see.
+    A quantized tensor's elements are the floats that it stands for, and `packed` gives the tensor itself on a device.
     """
 
     name: str
@@ -31,6 +33,7 @@ class TensorSnapshot:
     dtype: DType
     source: Callable[[], Array] = field(repr=False)
     module: Module | None = field(default=None, repr=False)
+    packed: Callable[[Device], Tensor] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", Size(self.shape))
@@ -57,6 +60,8 @@ class TensorSnapshot:
 
     def tensor(self, device: DeviceLike = None) -> Tensor:
         """The elements, in a new tensor."""
+        if self.packed is not None:
+            return self.packed(resolve(device)).to(self.dtype)
         return upload(self.read(), resolve(device))
 
     def renamed(self, name: str) -> TensorSnapshot:
@@ -67,10 +72,15 @@ class TensorSnapshot:
     ) -> TensorSnapshot:
         """A snapshot of `function(elements)`. Give the result's shape and dtype where they change."""
         shape = self.shape if shape is None else shape
-        return replace(self, shape=Size(shape), dtype=dtype or self.dtype, source=lambda: function(self.read()))
+        return replace(
+            self, shape=Size(shape), dtype=dtype or self.dtype, source=lambda: function(self.read()), packed=None
+        )
 
     def to(self, dtype: DType) -> TensorSnapshot:
-        return self if dtype is self.dtype else self.map(lambda array: cast(array, dtype), dtype=dtype)
+        if dtype is self.dtype:
+            return self
+        converted = self.map(lambda array: cast(array, dtype), dtype=dtype)
+        return replace(converted, packed=self.packed) if dtype.is_floating_point else converted
 
     def transposed(self) -> TensorSnapshot:
         """With its dimensions reversed."""

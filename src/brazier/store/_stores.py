@@ -6,13 +6,16 @@ import io
 from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
+from brazier._core.device import Device
 from brazier._core.shapes import Size
 from brazier._ops.op import Array
-from brazier._store import files, formats, trees
+from brazier._store import files, formats, placement, quantized, trees
 from brazier._store.errors import CheckpointError
 from brazier._store.files import FileLike
 from brazier._store.formats import burnpack, safetensors
 from brazier._store.stored import Contents, Stored
+from brazier._store.trees import QuantizedParts
+from brazier._tensor.tensor import Tensor
 from brazier.store._snapshot import TensorSnapshot, by_name
 
 
@@ -49,8 +52,19 @@ class Store:
         """The file's tensors. None is read yet."""
         root = self._opened().root
         with files.blaming(type(self).__name__, self.file):
-            leaves = trees.flattened(trees.part(root, self.key))
-        return [self._snapshot(name, leaf) for name, leaf in leaves.items() if isinstance(leaf, Stored)]
+            leaves = trees.flattened(trees.part(root, self.key), whole=QuantizedParts)
+            return [
+                self._snapshot(name, leaf) if isinstance(leaf, Stored) else self._quantized_snapshot(name, leaf)
+                for name, leaf in leaves.items()
+                if isinstance(leaf, Stored | QuantizedParts)
+            ]
+
+    def _quantized_snapshot(self, name: str, parts: QuantizedParts) -> TensorSnapshot:
+        def packed(device: Device | str) -> Tensor:
+            with files.blaming(type(self).__name__, self.file):
+                return placement.placed(parts, device)
+
+        return TensorSnapshot(name, *quantized.described(parts), lambda: packed("numpy").numpy(), packed=packed)
 
     def _snapshot(self, name: str, stored: Stored) -> TensorSnapshot:
         def read() -> Array:

@@ -6,6 +6,7 @@ A file's first bytes say which kind it is. Its name is never asked.
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 from brazier._store import files
@@ -14,6 +15,9 @@ from brazier._store.files import FileLike
 from brazier._store.formats import burnpack, safetensors, shards
 from brazier._store.mapping import MappedFile
 from brazier._store.stored import Contents
+
+#: Protobuf's tag and value for `ir_version`, and the tag of any field that may follow it.
+_ONNX = re.compile(rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]")
 
 
 def read(source: FileLike) -> Contents:
@@ -58,6 +62,8 @@ def _read_weights(file: MappedFile) -> Contents:
         raise CheckpointError("it is an HTML page. Download the file that the page links to.")
     if start.startswith(b"\x1f\x8b"):
         raise CheckpointError("it is compressed with gzip. Unpack it first.")
+    if _ONNX.match(start):
+        raise CheckpointError("it is an ONNX model. Load it with `brazier.onnx.load`.")
     raise CheckpointError(
         f"it is not a safetensors, PyTorch or Burnpack file, or is truncated: it begins {start[:16]!r}. Check the path."
     )

@@ -60,6 +60,7 @@ class Vocabulary:
             "torch.storage.UntypedStorage": dtypes.uint8,
             "torch.Size": _size,
             "torch.device": _device,
+            "torch.torch_version.TorchVersion": _version,
             "torch.Tensor": _TENSOR_CLASS,
             "torch.nn.parameter.Parameter": _parameter,
             "torch._utils._rebuild_tensor": self.tensor,
@@ -132,6 +133,12 @@ def _size(sizes: Any) -> Size:
     if not all(type(size) is int for size in sizes):
         raise TypeError("a size is not an integer")
     return Size(sizes)
+
+
+def _version(text: Any) -> str:
+    if not isinstance(text, str):
+        raise TypeError("a version is not text")
+    return text
 
 
 def _device(kind: str, index: int | None = None) -> Device:

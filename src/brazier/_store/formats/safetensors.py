@@ -84,7 +84,7 @@ def _nested(text: str, tensors: dict[str, Stored | Foreign]) -> Any:
     def make_tensor(entry: structure.Entry) -> Stored:
         stored = find(entry.name, entry.paired)
         return dataclasses.replace(
-            stored, device=entry.device, requires_grad=entry.requires_grad, parameter=entry.parameter
+            stored, device=entry.device, requires_grad=entry.requires_grad, parameter=entry.parameter, numpy=entry.numpy
         )
 
     return structure.decode(text, make_tensor)

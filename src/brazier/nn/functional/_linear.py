@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from brazier._autodiff.modes import MODE
 from brazier._core import dtypes
 from brazier._core.errors import ShapeError
 from brazier._ops import products
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.indexing import EMBEDDING, TAKE, Lookup
 from brazier._ops.promotion import require_index
-from brazier._ops.signature import signature_of
+from brazier._ops.signature import signature_of, spec_of
 from brazier._tensor import creation, pointwise
+from brazier._tensor.autocasting import product_dtype
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.indexing import check_range
-from brazier._tensor.packed import PackedCell, is_quantized
+from brazier._tensor.packed import PackedCell, is_quantized, is_transpose
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._norms import vector_norm
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, for an input of (..., in) and a weight of (out, in) or (in,)."""
-    if type(getattr(weight, "_cell", None)) is PackedCell and _reads_packed(weight):
-        operands = (input,) if bias is None else (input, bias)
-        if all(isinstance(x, Tensor) and x._spec.dtype is weight._spec.dtype for x in operands):
-            signature_of(products.linear, (), input._spec, weight._spec, *[x._spec for x in operands[1:]])  # Checks.
+    if type(getattr(weight, "_cell", None)) is PackedCell and _is_packed_matrix(weight):
+        operands, spec = [input] if bias is None else [input, bias], weight._spec
+        if MODE.interceptors:  # Autocast sees only the packed words, which it cannot convert.
+            operands = [cast(x, product_dtype(x)) if isinstance(x, Tensor) else x for x in operands]
+            spec = spec_of(spec.shape, product_dtype(weight), spec.device)
+        if all(isinstance(x, Tensor) and x._spec.dtype is spec.dtype for x in operands):
+            signature_of(products.linear, (), operands[0]._spec, spec, *[x._spec for x in operands[1:]])  # Checks.
             return weight._cell.linear(*operands)  # type: ignore[attr-defined]
     try:
         if bias is None:
@@ -34,8 +41,15 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return linear(input, weight.unsqueeze(0), bias).squeeze(-1)
 
 
+def _is_packed_matrix(weight: Any) -> bool:
+    """For a weight with a packed cell: whether its rows are the packed ones."""
+    if weight._node is not None or len(weight._spec.shape) != 2:
+        return False
+    return is_transpose(weight) if weight._cell.layout == "transposed" else weight._view is None
+
+
 def _reads_packed(weight: Tensor) -> bool:
-    return is_quantized(weight) and weight._node is None and len(weight._spec.shape) == 2
+    return is_quantized(weight) and _is_packed_matrix(weight)
 
 
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -48,6 +48,10 @@ def _is_adapted(module: Module, name: str) -> bool:
     return parametrize.is_parametrized(module, name) and isinstance(module.parametrizations[name][-1], LowRank)
 
 
+def lora_factors(root: Module) -> set[Parameter]:
+    return {x for module in root.modules() if isinstance(module, LowRank) for x in module.parameters()}
+
+
 def _adapt(
     op: str,
     root: Module,
@@ -68,7 +72,7 @@ def _adapt(
         raise ValueError(f"{op}: the group has no plain weight of {type(root).__name__} with two dimensions.")
     for weight in chosen if scheme else ():
         scheme._packing(weight.shape)  # type: ignore[union-attr]  # So that a block which does not fit changes nothing.
-    factors = {x for module in root.modules() if isinstance(module, LowRank) for x in module.parameters()}
+    factors = lora_factors(root)
     for parameter in root.parameters():
         if parameter not in factors:
             parameter.requires_grad_(False).grad = None

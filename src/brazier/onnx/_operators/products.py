@@ -7,7 +7,10 @@ from brazier import Tensor
 from brazier.nn import functional as F
 from brazier.onnx._operators.registry import converts
 
-converts("MatMul")(bz.matmul)
+
+@converts("MatMul")
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    return F.linear(a, b.T) if b.is_quantized and b.ndim == 2 else bz.matmul(a, b)  # Only it reads packed weights.
 
 
 @converts("Gemm")
