@@ -51,7 +51,8 @@ class Accuracy(ConfusionMetric):
             fix = f"top_k={self.top_k} needs floating-point scores for at least that many classes."
             raise misfit(self.name, preds, target, fix)
         count, target, preds = preds.shape[1], target.long().unsqueeze(1), preds.detach()
-        own = preds.gather(1, target.clamp(0, count - 1))
+        kept = self._kept(target)
+        own = preds.gather(1, target if kept is None else where(kept, target, 0))
         beaten = where(class_numbers(count, preds.ndim, preds) < target, preds < own, preds <= own)
         return beaten.sum(1) > count - self.top_k
 
