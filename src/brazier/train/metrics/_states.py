@@ -55,4 +55,5 @@ def divide(top: Any, bottom: Any, otherwise: float = math.nan) -> Array:
 
 
 def mean_of(total: Sum, count: Sum) -> Result:
-    return result(divide(*read(total, count)), total)
+    top, bottom = read(total, count)
+    return result(divide(top, bottom), total)
