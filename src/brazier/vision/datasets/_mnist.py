@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from brazier._tensor.conversion import download as on_host
+from brazier._tensor.base import value_of
 from brazier._tensor.creation import tensor
+from brazier._tensor.tensor import Tensor
 from brazier.data._download import fetch
 from brazier.data._files import PathLike, as_path, require_downloaded
 from brazier.data._labelled import LabelledDataset, Transform, numbered
@@ -29,6 +30,26 @@ def _read_idx(path: Path, rank: int) -> Any:
     if content[:4] != bytes([0, 0, _UNSIGNED_BYTES, rank]) or len(content) != start + math.prod(shape):
         raise OSError(f"{path} is truncated or is no IDX file. Delete it, and pass `download=True`.")
     return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+
+
+class _HostCopy:
+    """A tensor's elements as an array, so that an item costs no kernel.
+
+    Programs edit or replace `data` and `targets` to train on a part, and the copy follows them.
+    """
+
+    def __init__(self) -> None:
+        self._last: tuple[object, Any] = None, None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _HostCopy, ()  # A spawned worker makes its own.
+
+    def of(self, x: Any) -> Any:
+        if not isinstance(x, Tensor):
+            return x
+        if self._last[0] is not (value := value_of(x)):  # Values never change: a write gives the tensor a new one.
+            self._last = value, x.cpu().numpy()
+        return self._last[1]
 
 
 class MNIST(LabelledDataset):
@@ -66,6 +87,7 @@ class MNIST(LabelledDataset):
         if len(images) != len(labels):
             raise OSError(f"{self.raw_folder} has {len(images)} {part} images, but {len(labels)} labels.")
         self.data, self.targets = tensor(images, device="cpu"), tensor(labels.astype(np.int64), device="cpu")
+        self._images, self._labels = _HostCopy(), _HostCopy()
 
     def download(self) -> None:
         """Fetches the files of both splits that are not there yet."""
@@ -79,9 +101,7 @@ class MNIST(LabelledDataset):
                 partial.replace(target)
 
     def _pair(self, number: int) -> tuple[Any, int]:
-        # Programs replace or edit `data` and `targets` to train on a part, so items come from them. Indexing their
-        # memory, not the tensors, saves two kernels an item.
-        return from_pixels(on_host(self.data)[number]), int(on_host(self.targets)[number])
+        return from_pixels(self._images.of(self.data)[number]), int(self._labels.of(self.targets)[number])
 
     def __len__(self) -> int:
         return len(self.data)
