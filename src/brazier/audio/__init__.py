@@ -1,6 +1,20 @@
-"""What is particular to models of sound."""
+"""Sound: files, resampling, spectrograms and the transducer loss, under torchaudio's names."""
 
 from brazier.audio._files import load, save
+from brazier.audio._mel import MelScale, MelSpectrogram, melscale_fbanks
+from brazier.audio._resampling import Resample, resample
+from brazier.audio._spectrograms import AmplitudeToDB, Spectrogram
 from brazier.audio._transducer import RNNTLoss
 
-__all__ = ["RNNTLoss", "load", "save"]
+__all__ = [
+    "AmplitudeToDB",
+    "MelScale",
+    "MelSpectrogram",
+    "RNNTLoss",
+    "Resample",
+    "Spectrogram",
+    "load",
+    "melscale_fbanks",
+    "resample",
+    "save",
+]
