@@ -1,5 +1,6 @@
-"""Sound: files, resampling, spectrograms and the transducer loss, under torchaudio's names."""
+"""Sound: data sets, files, resampling, spectrograms and the transducer loss, under torchaudio's names."""
 
+from brazier.audio import datasets
 from brazier.audio._files import load, save
 from brazier.audio._mel import MelScale, MelSpectrogram, melscale_fbanks
 from brazier.audio._resampling import Resample, resample
@@ -13,6 +14,7 @@ __all__ = [
     "RNNTLoss",
     "Resample",
     "Spectrogram",
+    "datasets",
     "load",
     "melscale_fbanks",
     "resample",

@@ -1,6 +1,6 @@
-"""Images: files, transforms, filters, regions, boxes and layers. Tensors are (..., channels, height, width)."""
+"""Images: data sets, files, transforms, filters, regions, boxes and layers."""
 
-from brazier.vision import transforms
+from brazier.vision import datasets, transforms
 from brazier.vision._affine import Transform2D
 from brazier.vision._boxes import batched_nms, box_iou, nms
 from brazier.vision._color import grayscale_to_rgb, hsv_to_rgb, rgb_to_grayscale, rgb_to_hsv
@@ -26,6 +26,7 @@ __all__ = [
     "box_iou",
     "connected_components",
     "connected_components_with_stats",
+    "datasets",
     "deform_conv2d",
     "dilate",
     "erode",
