@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test bench lint
 
-demo: $(VENV)/.has-core
+demo: $(VENV)/.has-train
 	$(BIN)/brazier demo $(ARGS)
 
 test: $(VENV)/.has-test
@@ -23,10 +23,6 @@ lint: $(VENV)/.has-dev
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Brazier needs Python 3.11 or later. Name one with PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
-
-$(VENV)/.has-core: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --editable .
-	@touch $@
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"

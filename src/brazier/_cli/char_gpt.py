@@ -1,12 +1,13 @@
-"""The demo's model: a small GPT over characters, with its training loop and its sampler."""
+"""The demo's model: a small GPT over characters, with its training and its sampler."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import brazier as bz
-from brazier import nn
+from brazier import nn, train
 from brazier.nn import functional as F
+from brazier.train import metrics
 
 
 @dataclass(frozen=True)
@@ -61,19 +62,40 @@ class CharGPT(nn.Module):
         return self.head(self.norm(self.blocks(self.characters(ids) + self.positions)))
 
 
-def train(model: CharGPT, text: bz.Tensor, steps: int) -> Iterator[float]:
-    """Trains on random windows of `text`, and yields the loss of each step."""
-    config = model.config
-    optimizer = bz.optim.AdamW(model.parameters(), betas=(0.9, 0.99))
-    offsets = bz.arange(config.window + 1, device=text.device)
-    for step in range(steps):
-        optimizer.param_groups[0]["lr"] = config.peak_learning_rate * _warm_up_and_decay(step, steps)
-        windows = text[bz.randint(len(text) - config.window, (config.batch, 1), device=text.device) + offsets]
-        loss = F.cross_entropy(model(windows[:, :-1]).flatten(0, 1), windows[:, 1:].flatten())
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        yield loss.item()
+@dataclass
+class Windows:
+    """So many batches of random windows of a text, each with the characters that follow."""
+
+    text: bz.Tensor
+    config: Config
+    batches: int
+
+    def __len__(self) -> int:
+        return self.batches
+
+    def __iter__(self) -> Iterator[tuple[bz.Tensor, bz.Tensor]]:
+        text, window = self.text, self.config.window
+        offsets = bz.arange(window + 1, device=text.device)
+        for _ in range(self.batches):
+            windows = text[bz.randint(len(text) - window, (self.config.batch, 1), device=text.device) + offsets]
+            yield windows[:, :-1], windows[:, 1:]
+
+
+def predict_next(model: CharGPT, batch: tuple[bz.Tensor, bz.Tensor]) -> train.Output:
+    logits, following = model(batch[0]), batch[1]
+    return train.SequenceOutput(F.cross_entropy(logits.flatten(0, 1), following.flatten()), logits, following)
+
+
+def fit(model: CharGPT, text: bz.Tensor, steps: int) -> train.LearnerSummary:
+    """Trains in up to ten epochs, and validates on the text's last twentieth."""
+    config, held_out = model.config, len(text) // 20
+    epochs = max(count for count in range(1, 11) if steps % count == 0)
+    optimizer = bz.optim.AdamW(model.parameters(), lr=config.peak_learning_rate, betas=(0.9, 0.99))
+    scheduler = bz.optim.lr_scheduler.LambdaLR(optimizer, lambda step: _warm_up_and_decay(step, steps))
+    shown = [metrics.Accuracy(), metrics.LearningRate(), metrics.IterationSpeed(name="Speed")]
+    learner = train.Learner(model, optimizer, step=predict_next, scheduler=scheduler, metrics=shown)
+    data = Windows(text[:-held_out], config, steps // epochs), Windows(text[-held_out:], config, 1 + steps // 125)
+    return learner.fit(*data, epochs=epochs)
 
 
 def _warm_up_and_decay(step: int, steps: int) -> float:

@@ -1,21 +1,17 @@
 """`brazier demo`: trains a character-level GPT on the Python language reference, and prints what it writes."""
 
 import re
-import statistics
 import time
-from collections.abc import Iterator
 from pydoc_data.topics import topics
 
 import click
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 import brazier as bz
-from brazier._cli.char_gpt import CharGPT, Config, sample, train
+from brazier._cli.char_gpt import CharGPT, Config, fit, sample
 from brazier._cli.devices import device_option
 
 _PROMPT = "When an exception is raised in the body of a function, the value of the "
-_LOSS_REPORTS = 10
 
 
 @click.command(context_settings={"show_default": True})
@@ -37,7 +33,7 @@ def demo(device: bz.device, steps: int, seed: int, length: int) -> None:
     console.print(f"Training a GPT with {size:,} parameters on {len(text):,} characters, on {device}.", style="bold")
 
     started = time.perf_counter()
-    _show_progress(console, train(model, bz.tensor([codes[character] for character in text]), steps), steps)
+    console.print(str(fit(model, bz.tensor([codes[character] for character in text]), steps)))
     console.print(f"Trained in {time.perf_counter() - started:.1f} s; {bz.stats()['compiled']} kernels compiled.")
 
     written = sample(model, [codes[character] for character in _PROMPT], length)
@@ -51,17 +47,3 @@ def _reference_text() -> str:
     text = "\n".join(topics.values()).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     text = re.sub(r"[-=*+~]{4,}", "", text.encode("ascii", "ignore").decode())
     return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)^ +| +(?= )", "", text))
-
-
-def _show_progress(console: Console, losses: Iterator[float], steps: int) -> None:
-    """A live bar on a terminal. The lines printed above it are the whole report in a log."""
-    columns = (BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"), TimeRemainingColumn())
-    recent: list[float] = []
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("compiling", total=steps)
-        for step, loss in enumerate(losses, start=1):
-            recent.append(loss)
-            progress.update(task, completed=step, description=f"loss {loss:.3f}")
-            if step in (1, steps) or step % max(1, steps // _LOSS_REPORTS) == 0:
-                console.print(f"step {step:>{len(str(steps))}}/{steps}  loss {statistics.fmean(recent):.3f}")
-                recent.clear()

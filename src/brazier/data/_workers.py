@@ -23,8 +23,8 @@ from brazier._tensor.random import manual_seed
 from brazier._tensor.trees import map_leaves
 from brazier.data._fetching import Fetcher, cut_trace
 
-# The messages to a worker, besides a task, which is a tuple of one.
-_RESTART, _STOP = "restart", None
+# A worker is sent this, or a task as a tuple of one, or the seed of a new epoch.
+_STOP = None
 _EXIT_SECONDS = 2
 
 
@@ -61,6 +61,12 @@ def _send_all(answers: queue.SimpleQueue[bytes], pipe: Any) -> None:
             pipe.send_bytes(answers.get())
 
 
+def _seed(seed: int) -> None:
+    manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(divmod(seed, 1 << 32))
+
+
 def _serve(pipe: Any, fetcher: Fetcher, info: WorkerInfo, setup: Callable[[int], Any] | None, device: str) -> None:
     global _info
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the loader's to handle.
@@ -70,9 +76,7 @@ def _serve(pipe: Any, fetcher: Fetcher, info: WorkerInfo, setup: Callable[[int],
     _info, broken = info, None
     try:
         set_default_device(device)
-        manual_seed(info.seed)
-        random.seed(info.seed)
-        np.random.seed(divmod(info.seed, 1 << 32))
+        _seed(info.seed)
         if setup is not None:
             setup(info.id)
     except Exception as error:
@@ -80,7 +84,10 @@ def _serve(pipe: Any, fetcher: Fetcher, info: WorkerInfo, setup: Callable[[int],
     parent: Any = multiprocessing.parent_process()
     with contextlib.suppress(EOFError, OSError):
         while parent.sentinel not in wait([pipe, parent.sentinel]) and (message := pipe.recv()) is not _STOP:
-            if message == _RESTART:
+            if isinstance(message, int):
+                if setup is None:  # So an epoch does not depend on those before it, and can be resumed.
+                    _info = info._replace(seed=message)
+                    _seed(message)
                 fetcher.restart()
                 continue
             try:
@@ -141,12 +148,12 @@ class Pool:
         self._send(worker, (task,))
         self.owed.append(worker)
 
-    def restart(self) -> None:
+    def restart(self, seed: int) -> None:
         """Drops what an unfinished epoch left, and starts every stream again."""
         while self.owed:
             self.receive(self.owed[:1], None)
         for worker in range(self.count):
-            self._send(worker, _RESTART)
+            self._send(worker, seed + worker)
 
     def receive(self, workers: Iterable[int], timeout: float | None) -> tuple[int, Any, Exception | None]:
         """The first of `workers` to answer, with its batch or its error."""

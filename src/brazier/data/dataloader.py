@@ -116,9 +116,9 @@ class DataLoader(Generic[T_co]):
         if not self.num_workers:
             return _OwnEpoch(self, fetcher)
         if self._persistent is not None and self._persistent.pool.close.alive:
-            return self._persistent.begin(self)
+            return self._persistent.begin(self, seed)
         context = self.multiprocessing_context or multiprocessing
-        epoch = _WorkersEpoch(Pool(context, fetcher, self.num_workers, seed, self.worker_init_fn)).begin(self)
+        epoch = _WorkersEpoch(Pool(context, fetcher, self.num_workers, seed, self.worker_init_fn)).begin(self, seed)
         self._persistent = epoch if self.persistent_workers else None
         return epoch
 
@@ -155,8 +155,8 @@ class _WorkersEpoch(_Epoch):
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
 
-    def begin(self, loader: DataLoader[Any]) -> _WorkersEpoch:
-        self.pool.restart()
+    def begin(self, loader: DataLoader[Any], seed: int) -> _WorkersEpoch:
+        self.pool.restart(seed)
         self._take(loader)
         self._in_order, self._timeout, self._persists = loader.in_order, loader.timeout, loader.persistent_workers
         for worker in [*range(self.pool.count)] * (loader.prefetch_factor or 2):

@@ -17,8 +17,10 @@ from brazier.train.metrics._perceptual import (
     LearnedPerceptualImagePatchSimilarity,
 )
 from brazier.train.metrics._perplexity import Perplexity
+from brazier.train.metrics._progress import IterationSpeed, LearningRate, Loss
 from brazier.train.metrics._ranking import AUROC, AveragePrecision
 from brazier.train.metrics._regression import MeanAbsoluteError, MeanSquaredError, R2Score
+from brazier.train.metrics._system import CpuMemory, CpuTemperature, CpuUsage, GpuUsage
 
 __all__ = [
     "AUROC",
@@ -26,13 +28,20 @@ __all__ = [
     "AveragePrecision",
     "BLEUScore",
     "CharErrorRate",
+    "CpuMemory",
+    "CpuTemperature",
+    "CpuUsage",
     "DeepImageStructureAndTextureSimilarity",
     "DiceScore",
     "F1Score",
     "FBetaScore",
     "FrechetInceptionDistance",
+    "GpuUsage",
     "HammingScore",
+    "IterationSpeed",
     "LearnedPerceptualImagePatchSimilarity",
+    "LearningRate",
+    "Loss",
     "MeanAbsoluteError",
     "MeanSquaredError",
     "Metric",

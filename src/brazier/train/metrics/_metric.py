@@ -19,6 +19,8 @@ class Metric:
     higher_is_better: bool | None = None
     #: Shown after the value. With "%", the value is a fraction.
     unit = ""
+    #: False for a metric of the training process, such as the learning rate.
+    in_validation = True
 
     def __init__(self, *, name: str | None = None) -> None:
         self.name = name or type(self).__name__

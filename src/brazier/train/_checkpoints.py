@@ -1,0 +1,136 @@
+"""A run's checkpoints: which are kept, and how they are written while training goes on."""
+
+from __future__ import annotations
+
+import copy
+import os
+import re
+from collections.abc import Collection, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+from brazier._store.checkpoint import load, save
+from brazier._store.errors import CheckpointError
+from brazier._tensor.control import flush
+from brazier._tensor.tensor import Tensor
+from brazier._tensor.trees import tensors_in
+from brazier.train._summary import LearnerSummary
+
+_VERSION = 1
+_NAME = re.compile(r"epoch-(\d+)(?:-step-(\d+))?\.safetensors")
+
+
+class CheckpointStrategy:
+    """Decides which epochs' checkpoints stay on disk. The newest always does, so that the run can resume."""
+
+    def keep(self, epochs: list[int], summary: LearnerSummary) -> Iterable[int]:
+        """Those to keep among `epochs`, which are in order. It is also called before the first, with none."""
+        raise NotImplementedError(f"{type(self).__name__} does not define `keep`.")
+
+
+@dataclass
+class KeepLastN(CheckpointStrategy):
+    count: int
+
+    def __post_init__(self) -> None:
+        if self.count < 1:
+            raise ValueError(f"KeepLastN: the count must be at least 1, not {self.count}.")
+
+    def keep(self, epochs: list[int], summary: LearnerSummary) -> Iterable[int]:
+        return epochs[-self.count :]
+
+
+@dataclass
+class KeepBest(CheckpointStrategy):
+    """Keeps the best epoch by a metric. `split` is "valid" by default, or else "train"."""
+
+    metric: str = "Loss"
+    _: KW_ONLY
+    split: str | None = None
+    higher_is_better: bool | None = None
+
+    def keep(self, epochs: list[int], summary: LearnerSummary) -> Iterable[int]:
+        best = summary.best(self.metric, self.split, higher_is_better=self.higher_is_better)
+        return epochs if best is None else [best.epoch]
+
+
+class ComposedCheckpointStrategy(CheckpointStrategy):
+    """Deletes only what none of its members keeps."""
+
+    def __init__(self, *strategies: CheckpointStrategy) -> None:
+        self.strategies = strategies
+
+    def keep(self, epochs: list[int], summary: LearnerSummary) -> Iterable[int]:
+        return {epoch for strategy in self.strategies for epoch in strategy.keep(epochs, summary)}
+
+
+class Checkpointer:
+    """Writes `epoch-N.safetensors` at an epoch's end, and `epoch-N-step-S.safetensors` inside it, in the background."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self._writing: Future[None] | None = None
+
+    def _files(self) -> dict[tuple[int, float], Path]:
+        found = [(_NAME.fullmatch(path.name), path) for path in self.folder.glob("epoch-*")]
+        return dict(sorted(((int(name[1]), float(name[2] or "inf")), path) for name, path in found if name))
+
+    def epochs(self) -> list[int]:
+        """The epochs whose end has a checkpoint."""
+        self.wait()
+        return [epoch for epoch, step in self._files() if step == float("inf")]
+
+    def latest(self) -> Path | None:
+        self.wait()
+        return next(reversed(self._files().values()), None)
+
+    def save(
+        self, state: dict[str, Any], epoch: int, step: int | None = None, *, keep: Collection[int] | None = None
+    ) -> None:
+        """Returns once `state` is copied. Older files from inside an epoch then go, as do epochs not in `keep`."""
+        self.wait()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        path = self.folder / f"epoch-{epoch}{'' if step is None else f'-step-{step}'}.safetensors"
+        writer = ThreadPoolExecutor(1, "brazier-checkpoint")
+        self._writing = writer.submit(self._write, {"version": _VERSION} | _snapshot(state), path, keep)
+        writer.shutdown(wait=False)
+
+    def _write(self, state: dict[str, Any], path: Path, keep: Collection[int] | None) -> None:
+        save(state, path)
+        for (epoch, step), old in self._files().items():
+            if old == path:
+                break
+            if step != float("inf") or (keep is not None and epoch not in keep):
+                old.unlink()
+
+    def wait(self) -> None:
+        """Waits for the write in progress, and raises its error."""
+        writing, self._writing = self._writing, None
+        if writing is not None:
+            writing.result()
+
+    def load(self, epoch: int | None = None) -> dict[str, Any]:
+        """The state at an epoch's end, or else the newest."""
+        path = self.latest() if epoch is None else self.folder / f"epoch-{epoch}.safetensors"
+        if path is None or (epoch is not None and epoch not in self.epochs()):
+            wanted = "no checkpoint" if epoch is None else f"no checkpoint of epoch {epoch}, only of {self.epochs()}"
+            raise FileNotFoundError(f'"{self.folder}" has {wanted}.')
+        state = load(path)
+        if not isinstance(state, dict) or state.get("version") != _VERSION:
+            raise CheckpointError(
+                f'"{path}" is not a run\'s checkpoint of version {_VERSION}, which this Brazier reads.'
+            )
+        return state
+
+
+def _snapshot(state: dict[str, Any]) -> dict[str, Any]:
+    """A copy in the host's memory, which later steps do not change."""
+
+    def copied(x: Tensor) -> Tensor:
+        return x.detach().to("numpy" if x.device.type == "numpy" else "cpu", copy=True)
+
+    snapshot = copy.deepcopy(state, {id(x): copied(x) for x in tensors_in(state)})
+    flush()
+    return snapshot

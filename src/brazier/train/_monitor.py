@@ -1,0 +1,91 @@
+"""Passes a run's progress and metrics to its loggers and its renderer."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterable, Iterator
+
+from brazier.train._loggers import MetricLogger, ProgressLogger
+from brazier.train._records import Progress, Record
+from brazier.train._renderers import Renderer
+from brazier.train._stopping import Interrupter
+from brazier.train._summary import LearnerSummary
+from brazier.train._tracker import Tracker
+
+LOG = logging.getLogger("brazier.train")
+# Live values are read less often as a run grows long, which keeps its log small.
+_LEAST_SECONDS, _MOST_SECONDS, _SHARE_OF_RUN = 0.25, 10.0, 1e-3
+
+
+class Monitor:
+    """The run keeps `epoch` and `step` up to date, and the monitor the rest."""
+
+    def __init__(
+        self, summary: LearnerSummary, epochs: int, renderer: Renderer, loggers: Iterable[MetricLogger | ProgressLogger]
+    ) -> None:
+        listed = list(loggers)
+        if wrong := [each for each in listed if not isinstance(each, MetricLogger | ProgressLogger)]:
+            raise TypeError(f"A logger must be a `MetricLogger` or a `ProgressLogger`, not {wrong[0]!r}.")
+        self.summary, self.epochs, self.epoch, self.step = summary, epochs, 0, 0
+        self._renderer = renderer
+        self._loggers = [each for each in listed if isinstance(each, MetricLogger)]
+        self.hooks = [each for each in listed if isinstance(each, ProgressLogger)]
+        self._split, self._batch, self._asked_at = "train", 0, 0
+        self._batches: int | None = None
+        self._started = self._due = time.perf_counter()
+        #: The seconds and the fraction done at the first live values, after compiling and resuming.
+        self._origin: tuple[float, float] | None = None
+
+    @contextlib.contextmanager
+    def watching(self, interrupter: Interrupter) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for logger in self._loggers:
+                logger.start(self.summary.info, self.epoch, self.step)
+                stack.callback(logger.close)
+            self._renderer.start(self.summary.info, self.summary.records, interrupter)
+            stack.callback(self._renderer.close)
+            for hook in self.hooks:
+                hook.on_run_start(self.progress())
+            yield
+            for hook in self.hooks:
+                hook.on_run_end(self.progress())
+
+    def progress(self) -> Progress:
+        seconds = time.perf_counter() - self._started
+        now = Progress(self._split, self.epoch, self.epochs, self._batch, self._batches, self.step, seconds, None)
+        if self._origin is None or now.fraction is None or now.fraction <= self._origin[1]:
+            return now
+        pace = (seconds - self._origin[0]) / (now.fraction - self._origin[1])
+        return now._replace(seconds_left=(1 - now.fraction) * pace)
+
+    def begin(self, split: str, batches: int | None, done: int = 0) -> None:
+        self._split, self._batches, self._batch = split, batches, done
+
+    def advance(self, tracker: Tracker, done: int) -> None:
+        """After a step. It never waits for the device."""
+        self._batch = done
+        for hook in self.hooks:
+            hook.on_batch(self.progress())
+        if (values := tracker.recent()) is not None:
+            progress = self._emit(Record(self._split, self.epoch, self._asked_at, values, False))
+            if self._origin is None and progress.fraction is not None:
+                self._origin = progress.seconds, progress.fraction
+        elif (now := time.perf_counter()) >= self._due:
+            self._due = now + min(max(_LEAST_SECONDS, (now - self._started) * _SHARE_OF_RUN), _MOST_SECONDS)
+            self._asked_at = self.step
+            tracker.ask()
+
+    def end(self, values: dict[str, float]) -> Record:
+        """Reports the end of the split. The caller adds the record to the summary, once the whole epoch is done."""
+        record = Record(self._split, self.epoch, self.step, values, True)
+        LOG.info("epoch %d, %s: %s", self.epoch, self._split, record.format(self.summary.info))
+        self._emit(record)
+        return record
+
+    def _emit(self, record: Record) -> Progress:
+        for logger in self._loggers:
+            logger.log(record)
+        self._renderer.show(progress := self.progress(), record)
+        return progress

@@ -1,0 +1,184 @@
+"""One call of `fit`: everything about the loop but the update itself, which is the strategy's."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from brazier import nn
+from brazier._core.device import Device
+from brazier._tensor.tensor import Tensor
+from brazier._tensor.trees import map_leaves
+from brazier.train._checkpoints import CheckpointStrategy
+from brazier.train._feed import Feed, RandomState
+from brazier.train._monitor import LOG, Monitor
+from brazier.train._objective import device_of, length_of
+from brazier.train._outputs import Output, Step
+from brazier.train._records import Record
+from brazier.train._stopping import EarlyStopping, Interrupter
+from brazier.train._tracker import Tracker
+
+if TYPE_CHECKING:
+    from brazier.train._learner import Learner
+    from brazier.train._strategies import Strategy
+
+
+@dataclass
+class Options:
+    train: Iterable[Any]
+    valid: Iterable[Any] | None
+    accumulate: int
+    clip_norm: float | None
+    clip_value: float | None
+    early_stopping: EarlyStopping | None
+    keep: CheckpointStrategy
+    checkpoint_every: int | None
+    strategy: Strategy
+
+
+class Run:
+    """What a `Strategy` works with. Validation, logs, checkpoints and stopping happen inside its two iterators."""
+
+    def __init__(self, learner: Learner, options: Options, monitor: Monitor, interrupter: Interrupter) -> None:
+        self.learner, self.interrupter, self.summary = learner, interrupter, monitor.summary
+        self.device = device_of(learner.model)
+        self._options, self._monitor = options, monitor
+        self._tracker, self._randomness = Tracker(learner.metrics), RandomState(options.train, options.valid)
+        self._recorded: list[Step] = []
+        self._feed: Feed | None = None
+        #: Where a resumed run was inside its epoch.
+        self._saved_feed: Any = None
+
+    @property
+    def epoch(self) -> int:
+        """The one that is running, from 1."""
+        return self._monitor.epoch
+
+    @property
+    def step(self) -> int:
+        """The updates that are done."""
+        return self._monitor.step
+
+    def epochs(self) -> Iterator[int]:
+        """The epochs that are left."""
+        monitor = self._monitor
+        while monitor.epoch < monitor.epochs and not self._has_stalled():
+            monitor.epoch += 1
+            if self._saved_feed is None:
+                self._tracker.reset()
+            self._feed = Feed(self._options.train, monitor.epoch, self._randomness, self._saved_feed)
+            self._saved_feed = None
+            monitor.begin("train", length_of(self._options.train), self._feed.done)
+            for hook in monitor.hooks:
+                hook.on_epoch_start(monitor.progress())
+            yield monitor.epoch
+            if self.interrupter.should_stop or not self._end_epoch():
+                self.summary.stopped = self.interrupter.reason
+                self._save()
+                return
+
+    def updates(self) -> Iterator[list[Any]]:
+        """For each update that is left in this epoch, its batches: `accumulate` of them, or fewer in the last."""
+        feed, monitor, every = self._feed, self._monitor, self._options.checkpoint_every
+        if feed is None:
+            raise RuntimeError("Run.updates: call it inside `for epoch in run.epochs()`.")
+        while not self.interrupter.should_stop and (batches := list(itertools.islice(feed, self._options.accumulate))):
+            yield batches
+            monitor.step += 1
+            while self._recorded:
+                self._tracker.observe(self._recorded.pop(0))
+            monitor.advance(self._tracker, feed.done)
+            if every and monitor.step % every == 0:
+                self._save()
+
+    def forward(self, batch: Any, model: nn.Module | None = None, device: Device | None = None) -> Output:
+        """The learner's step, in its precision. A replica on another device may stand in for the model."""
+        return self.learner._objective(self.learner.model if model is None else model, batch, device or self.device)
+
+    def backward(self, loss: Tensor) -> None:
+        """With the loss scaled, if the precision is float16."""
+        self.learner.scaler.scale(loss).backward()
+
+    def record(self, output: Output, size: int) -> None:
+        """Gives the metrics a batch of `size` items. They see it after the update."""
+        output = map_leaves(lambda x: x.detach() if x.device is self.device else x.detach().to(self.device), output)
+        self._recorded.append(Step(output, size, self.learner.optimizer.param_groups[0]["lr"]))
+
+    def clip(self) -> None:
+        """Unscales the gradients, and clips them as `fit` was asked to. Call it once, before `optimize`."""
+        optimizer, norm, value = self.learner.optimizer, self._options.clip_norm, self._options.clip_value
+        self.learner.scaler.unscale_(optimizer)
+        if value is not None:
+            nn.utils.clip_grad_value_([x for group in optimizer.param_groups for x in group["params"]], value)
+        if norm is not None:
+            nn.utils.clip_grad_norm_([x for group in optimizer.param_groups for x in group["params"]], norm)
+
+    def optimize(self) -> None:
+        """Steps the optimizer and the scheduler, and clears the gradients."""
+        learner = self.learner
+        learner.scaler.step(learner.optimizer)
+        learner.scaler.update()
+        learner.optimizer.zero_grad()
+        if learner.scheduler is not None and learner.scheduler_interval == "step":
+            learner.scheduler.step()
+
+    def _has_stalled(self) -> bool:
+        stopping = self._options.early_stopping
+        if stopping is not None and stopping.should_stop(self.summary):
+            self.summary.stopped = f"{stopping.metric} did not improve after epoch {self.epoch - stopping.patience}"
+            return True
+        return False
+
+    def _end_epoch(self) -> bool:
+        """False if validation was interrupted. All is then as it was before."""
+        learner, monitor, valid = self.learner, self._monitor, self._options.valid
+        if self._feed is None or not self._feed.done:
+            raise ValueError(
+                f"fit: epoch {self.epoch} had no batches. An iterator can be read only once: give a loader."
+            )
+        records = [monitor.end(self._tracker.values())]
+        if valid is not None:
+            before = self._randomness.get()
+            if (values := learner._measure("valid", valid, monitor, self.interrupter)) is None:
+                self._randomness.set(before)
+                return False
+            records.append(monitor.end(values))
+        self.summary.records += records
+        learner._schedule_after_epoch(records[-1].values)
+        self._feed = None
+        for hook in monitor.hooks:
+            hook.on_epoch_end(monitor.progress(), {record.split: record.values for record in records})
+        self._save()
+        return True
+
+    def _save(self) -> None:
+        checkpointer, feed = self.learner.checkpointer, self._feed
+        if checkpointer is None:
+            return
+        self._options.strategy.before_checkpoint(self)
+        state = self.learner.state_dict() | {
+            "epochs_done": self.epoch - (feed is not None),
+            "step": self.step,
+            "history": [record._asdict() for record in self.summary.records],
+            "random": self._randomness.get(),
+            "strategy": self._options.strategy.state_dict(),
+            "feed": None if feed is None else feed.state_dict(),
+            "metrics": None if feed is None else self._tracker.state_dict(),
+        }
+        if feed is None:
+            kept = set(self._options.keep.keep([*checkpointer.epochs(), self.epoch], self.summary))
+            checkpointer.save(state, self.epoch, keep=kept)
+        else:
+            checkpointer.save(state, self.epoch, self.step)
+
+    def _resume(self, state: dict[str, Any]) -> None:
+        self.learner.load_state_dict(state)
+        self._options.strategy.load_state_dict(state["strategy"])
+        self._monitor.epoch, self._monitor.step, self._saved_feed = state["epochs_done"], state["step"], state["feed"]
+        self.summary.records += [Record(**each) for each in state["history"]]
+        if state["metrics"] is not None:
+            self._tracker.load_state_dict(map_leaves(lambda x: x.to(self.device), state["metrics"]))
+        self._randomness.set(state["random"])
+        LOG.info("Resumed after %d epochs and %d steps.", self.epoch, self.step)

@@ -1,0 +1,102 @@
+"""The metrics of one split."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+
+from brazier._autodiff.modes import no_grad
+from brazier._tensor.control import fetch_async, flush
+from brazier._tensor.creation import tensor
+from brazier._tensor.tensor import Tensor
+from brazier.train._outputs import Step
+from brazier.train._records import MetricInfo
+from brazier.train.metrics import Loss, Metric
+
+_States = dict[str, dict[str, Any]]
+
+
+def with_loss(owner: str, metrics: Iterable[Metric]) -> list[Metric]:
+    listed = list(metrics)
+    if wrong := [each for each in listed if not isinstance(each, Metric)]:
+        raise TypeError(f"{owner}: metrics must be instances of `Metric`, such as `Accuracy()`, not {wrong[0]!r}.")
+    listed = listed if any(isinstance(each, Loss) for each in listed) else [Loss(), *listed]
+    names = [each.name for each in listed]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f'{owner}: two metrics are called "{repeated[0]}". Give one another `name`.')
+    return listed
+
+
+def describe(metrics: Iterable[Metric]) -> dict[str, MetricInfo]:
+    return {metric.name: MetricInfo(metric.unit, metric.higher_is_better) for metric in metrics}
+
+
+def _values(metrics: Iterable[Metric]) -> dict[str, float]:
+    """A metric with several values has a name for each, as in "Recall/2"."""
+    values: dict[str, float] = {}
+    with no_grad():
+        for metric in metrics:
+            result = metric.compute()
+            numbers = np.ravel(result.tolist() if isinstance(result, Tensor) else result).astype(float).tolist()
+            values |= {metric.name + f"/{n}" * (len(numbers) > 1): number for n, number in enumerate(numbers)}
+    return values
+
+
+class Tracker:
+    """It works on copies of the metrics, so that one list serves every split."""
+
+    def __init__(self, metrics: Iterable[Metric]) -> None:
+        self._metrics = [copy.copy(metric) for metric in metrics]
+        self._summed = [metric for metric in self._metrics if metric.is_summed]
+        self.reset()
+
+    def reset(self) -> None:
+        for metric in self._metrics:
+            metric.reset()
+        self._shown: _States = {}
+        self._asked: tuple[_States, Future[Any]] | None = None
+
+    def observe(self, step: Step) -> None:
+        """The updates are a plan of their own. So neither they nor a display's timing can change a training plan."""
+        for metric in self._metrics:
+            metric.observe(step)
+        flush()
+
+    def values(self) -> dict[str, float]:
+        """Over all batches since the reset. It waits for the device."""
+        return _values(self._metrics)
+
+    def ask(self) -> None:
+        """Starts to fetch the sums, for `recent`."""
+        if self._asked is None:
+            states = {metric.name: metric.state_dict() for metric in self._summed}
+            tensors = [x for state in states.values() for x in state.values() if isinstance(x, Tensor)]
+            self._asked = states, fetch_async(*tensors)
+
+    def recent(self) -> dict[str, float] | None:
+        """The values over the batches between the last two calls of `ask`, once, if they have arrived."""
+        if self._asked is None or not self._asked[1].done():
+            return None
+        (states, future), self._asked = self._asked, None
+        arrays, windows = iter(future.result()), []
+        for metric in self._summed:
+            now = {
+                key: tensor(next(arrays), device="numpy") if isinstance(x, Tensor) else x
+                for key, x in states[metric.name].items()
+            }
+            before, self._shown[metric.name] = self._shown.get(metric.name, {}), now
+            windows.append(window := copy.copy(metric))
+            window.load_state_dict({key: x - before.get(key, 0) for key, x in now.items()})
+        return _values(windows)
+
+    def state_dict(self) -> _States:
+        return {metric.name: metric.state_dict() for metric in self._metrics}
+
+    def load_state_dict(self, states: _States) -> None:
+        for metric in self._metrics:
+            if metric.name in states:
+                metric.load_state_dict(states[metric.name])
