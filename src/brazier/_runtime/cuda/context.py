@@ -28,11 +28,18 @@ def checked(result: tuple[Any, ...]) -> Any:
     return result[1] if len(result) == 2 else result[1:]
 
 
-def _queue(receipts: list[Any], call: Callable[..., Any], *args: Any) -> None:
+@functools.cache
+def _native(name: str, arguments: int) -> Any:
+    """A driver function as plain C. The bindings run Python code after a call, in which Ctrl-C could land."""
+    library = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * arguments)((name, library))
+
+
+def _queue(receipts: list[Any], name: str, *args: int) -> None:
     """Makes a driver call and appends to `receipts` in one step, which Ctrl-C cannot split."""
-    receipts.extend(itertools.starmap(call, (args,)))
-    if receipts[-1][0]:
-        checked(receipts.pop())
+    receipts.extend(itertools.starmap(_native(name, len(args)), (args,)))
+    if receipts[-1]:
+        checked((driver.CUresult(receipts.pop()),))
 
 
 @functools.cache
@@ -128,7 +135,7 @@ class Context:
         """`arguments` is the address of an array with the address of each argument."""
         config = self._config
         config.gridDimX, config.blockDimX, config.sharedMemBytes = blocks, threads, shared_bytes
-        _queue(receipts, driver.cuLaunchKernelEx, config, function, arguments, 0)
+        _queue(receipts, "cuLaunchKernelEx", config.getPtr(), int(function), arguments, 0)
 
     @functools.cached_property
     def _config(self) -> Any:
@@ -155,7 +162,7 @@ class Context:
             driver.cuGraphDestroy(graph)
 
     def replay(self, graph: Handle, receipts: list[Any]) -> None:
-        _queue(receipts, driver.cuGraphLaunch, graph.raw, self.stream)
+        _queue(receipts, "cuGraphLaunch", int(graph.raw), int(self.stream))
 
     def time(self, launches: Sequence[Callable[[], None]], receipts: list[Any]) -> list[float]:
         """The seconds that each launch takes. They run as a graph, so that none waits for Python."""
