@@ -229,6 +229,7 @@ _LAZY = (
     "profiler",
     "quantization",
     "random",
+    "rl",
     "signal",
     "special",
     "store",

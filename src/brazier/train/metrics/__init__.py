@@ -3,6 +3,7 @@
 from brazier.train.metrics._accuracy import Accuracy, HammingScore, TopKAccuracy
 from brazier.train.metrics._confusion import F1Score, FBetaScore, Precision, Recall, StatScores
 from brazier.train.metrics._dice import DiceScore
+from brazier.train.metrics._episodes import CumulativeReward, EpisodeLength, EpisodeMetric, ExplorationRate
 from brazier.train.metrics._error_rates import CharErrorRate, WordErrorRate
 from brazier.train.metrics._images import (
     MultiScaleStructuralSimilarityIndexMeasure,
@@ -31,8 +32,12 @@ __all__ = [
     "CpuMemory",
     "CpuTemperature",
     "CpuUsage",
+    "CumulativeReward",
     "DeepImageStructureAndTextureSimilarity",
     "DiceScore",
+    "EpisodeLength",
+    "EpisodeMetric",
+    "ExplorationRate",
     "F1Score",
     "FBetaScore",
     "FrechetInceptionDistance",
