@@ -193,6 +193,8 @@ def backward_inside_backward(t):
     ],
 )
 def test_as_in_pytorch(scenario, torch, default_device):
+    if scenario is setup_context_with_defaults and torch.__version__ < "2.13":
+        pytest.skip("the oracle's `apply` takes no keywords in older versions")
     assert_same(scenario(bz), scenario(torch), scenario.__name__)
 
 

@@ -115,6 +115,10 @@ class _Binding:
         self.words[first : first + count] = np.array(self.sizes.extents[:count], np.int64) + arena
         self.arena = arena
 
+    @property
+    def is_reentrant(self) -> bool:
+        return self.runs != _HOT_RUN  # Native code keeps the position, but tuning steps back.
+
     def measure(self) -> list[float]:
         self.team.wake()
         return [self._timed(position) for position in range(self.position[0], len(self.launches))]

@@ -124,6 +124,8 @@ class _Executable:
 class _Binding:
     """An executable with its sizes filled in. It is also its own run, as one plan is started at a time."""
 
+    is_reentrant = False
+
     def __init__(self, executable: _Executable, sizes: Sizes) -> None:
         self.executable = executable
         self.plan, self.table, self.sizes = executable.plan, executable.table, sizes

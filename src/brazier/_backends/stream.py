@@ -62,6 +62,10 @@ def _stand_in(block: Any) -> Value:
 class Run(Protocol):
     """One execution of a plan."""
 
+    @property
+    def is_reentrant(self) -> bool:
+        """Whether a call of `finish` may be made, and end, in the middle of another."""
+
     def measure(self) -> Sequence[float]:
         """Runs what is left, one launch at a time. Returns the seconds that each took."""
 
@@ -312,10 +316,10 @@ class StreamBackend(Backend):
                 return errors
         self._unfinished = trace
         values, blocks, binding, run = trace.run
-        # Most signals arrive while kernels run. A handler that saves a checkpoint then finishes this run itself.
-        self._is_busy = is_recording
         if values and (profiling.OPEN or "timings" in settings.DEBUG):
             timings.report(self.device, trace, binding, run.measure())
+        # Most signals arrive while kernels run. A handler that saves a checkpoint then finishes this run itself.
+        self._is_busy = is_recording or not values or not run.is_reentrant
         failed = 0 if not values else run.dispatch(blocks) if is_early else run.finish()
         self._is_busy = True
         if trace not in self._pending:

@@ -90,7 +90,7 @@ class Context:
         self.enter()
         dropped = len(self.unused)
         checked(driver.cuStreamSynchronize(self.stream))
-        for _ in range(dropped):
+        for _ in range(min(dropped, len(self.unused))):  # A signal handler may have waited too.
             release, raw = self.unused.pop(0)
             checked(release(raw))
 
