@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import operator
 import secrets
@@ -61,6 +62,13 @@ class Generator:
             raise ValueError("set_state: this is not a state that `get_state` of this version of Brazier gave.")
         _, self._seed, self._drawn = state.view("<u8").tolist()
         return self
+
+    def _fraction(self) -> float:
+        """One draw from [0, 1) for the host's own choices, at a hundredth of a tensor's cost."""
+        with _lock:
+            position, self._drawn = self._drawn, self._drawn + 1
+        digest = hashlib.blake2b(b"%d %d" % (self._seed, position), digest_size=8).digest()
+        return (int.from_bytes(digest) >> 11) / 2**53
 
     def _bits(self, shape: Size, device: DeviceLike) -> Tensor:
         counters = apply(IOTA, (shape, dtypes.int64, resolve(device)))

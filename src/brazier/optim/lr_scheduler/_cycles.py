@@ -218,7 +218,8 @@ class OneCycleLR(_WithMomentum):
     def get_lr(self) -> list[Any]:
         if self.last_epoch > self.total_steps:
             raise ValueError(
-                f"OneCycleLR: this is step {self.last_epoch} of a cycle of {self.total_steps}. Raise total_steps."
+                f"OneCycleLR: this is step {self.last_epoch} of a cycle of {self.total_steps}. Raise total_steps, "
+                "which a loaded state sets too."
             )
         start, phases = 0, self._schedule_phases
         for phase in phases:

@@ -7,9 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from brazier._core import dtypes
 from brazier._tensor.creation import tensor
-from brazier._tensor.random import rand
+from brazier._tensor.random import default_generator
 from brazier._tensor.tensor import Tensor
 from brazier.nn import Module
 from brazier.vision._images import require_image
@@ -20,8 +19,8 @@ Fill = float | Sequence[float]
 
 
 def uniform(low: float = 0.0, high: float = 1.0) -> float:
-    """Drawn on the `numpy` device, so that no device is waited for and no trace is cut."""
-    return low + (high - low) * float(rand((), dtype=dtypes.float64, device="numpy"))
+    """Drawn without a tensor, so that no device is waited for and no trace is cut."""
+    return low + (high - low) * default_generator._fraction()
 
 
 def below(count: int) -> int:
