@@ -4,7 +4,8 @@
     python examples/dqn.py
     python examples/dqn.py --steps 1500 --episodes 5  # A brief run.
 
-The settings start from those that RL Baselines3 Zoo tuned for CartPole-v1.
+The settings start from those that RL Baselines3 Zoo tuned for CartPole-v1. For speed, the network is half as wide, there
+are half as many updates on batches twice as large, and the target network follows sooner.
 """
 
 import click
@@ -12,7 +13,7 @@ import click
 import brazier as bz
 from brazier import nn, rl
 
-WIDTH = 256
+WIDTH = 128
 ENVIRONMENTS = 8
 
 
@@ -21,7 +22,7 @@ def make_learner(inputs: int, actions: int) -> rl.DQN:
         nn.Linear(inputs, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, actions)
     )
     optimizer = bz.optim.Adam(network.parameters(), lr=2.3e-3)
-    return rl.DQN(network, optimizer, gamma=0.99, exploration=rl.LinearSchedule(1.0, 0.04, 8000), target_every=128)
+    return rl.DQN(network, optimizer, gamma=0.99, exploration=rl.LinearSchedule(1.0, 0.04, 8000), target_every=32)
 
 
 @click.command(context_settings={"show_default": True})
@@ -64,9 +65,9 @@ def main(
 
     bz.manual_seed(seed)
     learner = make_learner(observations.shape[0], int(actions.n))
-    # A round is 256 steps, and then 128 updates towards one target network.
+    # A round is 256 steps, and then 64 updates.
     strategy = rl.OffPolicyStrategy(
-        capacity=100_000, batch_size=64, steps=256 // ENVIRONMENTS, updates=128, warmup=1000
+        capacity=100_000, batch_size=128, steps=256 // ENVIRONMENTS, updates=64, warmup=1000
     )
     trainer = rl.Trainer(name, learner, strategy, environments=ENVIRONMENTS, folder=folder)
     try:

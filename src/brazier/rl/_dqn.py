@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 from brazier import nn
@@ -22,9 +23,10 @@ _EXPLORATION = LinearSchedule(1.0, 0.05, 10_000)
 
 
 class DQN(GradientLearner):
-    """Double Q-learning with a Huber loss, for discrete actions. `network` gives their values, (batch, actions).
+    """Double Q-learning, for discrete actions. `network` gives their values, (batch, actions).
 
     The target network is copied from it every `target_every` updates. `exploration` is the chance of a random action.
+    `loss(values, targets)` is Huber's by default.
     """
 
     policy: EpsilonGreedyPolicy
@@ -38,6 +40,7 @@ class DQN(GradientLearner):
         gamma: float = 0.99,
         exploration: Schedule = _EXPLORATION,
         target_every: int = 128,
+        loss: Callable[[Tensor, Tensor], Tensor] = F.smooth_l1_loss,
         clip_norm: float | None = 10.0,
         scheduler: Any = None,
     ) -> None:
@@ -47,6 +50,7 @@ class DQN(GradientLearner):
         super().__init__(optimizer, scheduler, clip_norm, policy=self.policy)
         self.target = copy.deepcopy(network).requires_grad_(False).eval()
         self.gamma, self.exploration, self.target_every, self.updates = gamma, exploration, target_every, 0
+        self.loss = loss
         self.advance(0)
 
     def advance(self, steps: int) -> None:
@@ -67,7 +71,7 @@ class DQN(GradientLearner):
             raise ShapeError(f"DQN: the actions must be (batch,), not {tuple(batch.action.shape)}. Use `flatten()`.")
         with enable_grad():
             values = self.policy(batch.state).gather(1, batch.action[:, None])[:, 0]
-            loss = self._descend(F.smooth_l1_loss(values, self.targets(batch)))
+            loss = self._descend(self.loss(values, self.targets(batch)))
         if self.scheduler is not None:
             self.scheduler.step()
         self.updates += 1
