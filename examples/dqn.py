@@ -4,14 +4,15 @@
     python examples/dqn.py
     python examples/dqn.py --steps 1500 --episodes 5  # A brief run.
 
-The settings start from those that RL Baselines3 Zoo tuned for CartPole-v1. For speed, the network is half as wide, there
-are half as many updates on batches twice as large, and the target network follows sooner.
+The settings start from those that RL Baselines3 Zoo tuned for CartPole-v1. For speed, the network is half as wide,
+there are half as many updates on batches twice as large, and the target network follows sooner.
 """
 
 import click
 
 import brazier as bz
 from brazier import nn, rl
+from brazier.nn import functional as F
 
 WIDTH = 128
 ENVIRONMENTS = 8
@@ -22,7 +23,9 @@ def make_learner(inputs: int, actions: int) -> rl.DQN:
         nn.Linear(inputs, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, actions)
     )
     optimizer = bz.optim.Adam(network.parameters(), lr=2.3e-3)
-    return rl.DQN(network, optimizer, gamma=0.99, exploration=rl.LinearSchedule(1.0, 0.04, 8000), target_every=32)
+    exploration = rl.LinearSchedule(1.0, 0.04, 8000)
+    # The rare steps at which the pole falls have the largest errors, which the Huber loss would play down.
+    return rl.DQN(network, optimizer, gamma=0.99, exploration=exploration, target_every=32, loss=F.mse_loss)
 
 
 @click.command(context_settings={"show_default": True})

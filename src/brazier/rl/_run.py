@@ -87,6 +87,7 @@ class Run:
         """The epochs that are left. Each is the stretch of steps before an evaluation."""
         monitor, total, every = self._monitor, self._options.steps, self._options.evaluate_every
         self.learner.advance(self.step)
+        self._tracker.observe_rate(self.learner.policy.exploration_rate)  # A resumed epoch may have no step left.
         while self._stretch is not None or not (self._has_ended_early() or self.step >= total):
             if self._stretch is None:
                 self._stretch = self.step, (self.step // every + 1) * every
@@ -119,8 +120,7 @@ class Run:
         taken = self._runner.run_steps(steps)
         for episode in self._runner.take_episodes():
             self._tracker.observe_episode(episode)
-        if (rate := self.learner.policy.exploration_rate) is not None:
-            self._tracker.observe_rate(rate)
+        self._tracker.observe_rate(self.learner.policy.exploration_rate)
         self._monitor.step += taken.reward.size
         self.learner.advance(self.step)
         return taken

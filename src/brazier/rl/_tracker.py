@@ -29,9 +29,9 @@ class AgentTracker(Tracker):
         for metric in self._of_episodes:
             metric.update(*episode)
 
-    def observe_rate(self, rate: float) -> None:
+    def observe_rate(self, rate: float | None) -> None:
         for metric in self._of_rates:
-            metric.update(rate)
+            metric.update(math.nan if rate is None else rate)
 
     def recent(self) -> dict[str, float] | None:
         """A short stretch often has no episode's end or no update. Its NaN means would look like a failed run."""
