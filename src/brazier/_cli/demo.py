@@ -16,7 +16,7 @@ _PROMPT = "When an exception is raised in the body of a function, the value of t
 
 @click.command(context_settings={"show_default": True})
 @device_option
-@click.option("--steps", type=click.IntRange(min=1), default=1000, help="Training steps.")
+@click.option("--steps", type=click.IntRange(min=1), default=800, help="Training steps.")
 @click.option("--seed", type=int, default=0, help="Seed of the weights, the batches and the sample.")
 @click.option("--length", type=click.IntRange(min=1), default=400, help="Characters in the sample.")
 def demo(device: bz.device, steps: int, seed: int, length: int) -> None:

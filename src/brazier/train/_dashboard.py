@@ -26,7 +26,7 @@ from brazier.train.metrics import CpuMemory, CpuUsage, GpuUsage
 from brazier.train.metrics._system import gpu_count
 
 _COLOURS = {"train": (255, 146, 43), "valid": (77, 171, 247)}
-_RECENT_POINTS, _DRAWN_POINTS, _SECONDS_PER_FRAME = 120, 400, 0.5
+_RECENT_POINTS, _DRAWN_POINTS, _SECONDS_PER_FRAME = 120, 400, 1.0
 _NARROW = 76
 _Points = list[tuple[float, float]]
 
@@ -145,9 +145,9 @@ class Dashboard(App[None]):
         for split, points in (("train", earlier + live), ("valid", self._final[name, "valid"])):
             if shown := [(x, y * 100 if info.unit == "%" else y) for x, y in points if x >= start]:
                 columns = list(map(list, zip(*_thinned(shown), strict=True)))
-                plot.plot(*columns, marker="braille", color=_COLOURS[split])
-                if split == "valid":
-                    plot.scatter(*columns, marker="●", color=_COLOURS[split])
+                # A character has one colour, so a second line would hide the first wherever they are near.
+                draw, marker = (plot.plot, "braille") if split == "train" else (plot.scatter, "●")
+                draw(*columns, marker=marker, color=_COLOURS[split])
                 steps += columns[0]
         if steps:
             ticks = sorted({round(min(steps) + (max(steps) - min(steps)) * n / 4) for n in range(5)})
