@@ -9,7 +9,7 @@ import brazier as bz
 from brazier import train
 from brazier.nn import functional as F
 
-STEPS, ROUNDS = 100, 15
+STEPS, ROUNDS = 50, 30
 
 
 def main():

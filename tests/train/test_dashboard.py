@@ -28,7 +28,7 @@ class Terminal:
     def __init__(self, arguments, rows=24, columns=100):
         self.screen, self.raw = pyte.Screen(columns, rows), ""
         self.stream = pyte.Stream(self.screen)
-        env = os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor"}
+        env = os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor", "COLUMNS": "80", "LINES": "24"}
         self.child = pexpect.spawn(arguments[0], arguments[1:], env=env, dimensions=(rows, columns), encoding="utf-8")
 
     def resize(self, rows, columns):

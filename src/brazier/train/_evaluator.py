@@ -8,6 +8,7 @@ from typing import Any
 from brazier import nn
 from brazier._autodiff.modes import no_grad
 from brazier._core.dtypes import DType
+from brazier._tensor.control import flush
 from brazier.train._loggers import MetricLogger, ProgressLogger
 from brazier.train._monitor import Monitor
 from brazier.train._objective import Loss, Objective, StepFunction, device_of, evaluating, length_of, size_of
@@ -64,6 +65,7 @@ class Evaluator:
                 if interrupter.should_stop:
                     return None
                 tracker.observe(Step(self._objective(self.model, batch, device), size_of(batch)))
+                flush()
                 monitor.advance(tracker, done)
         if not done:
             raise ValueError(f'The data of "{split}" has no batches. An iterator can be read only once: give a loader.')

@@ -28,7 +28,8 @@ class Objective:
         self._owner, self._loss, self._step, self.precision = owner, loss, step or self._supervised, precision
 
     def __call__(self, model: nn.Module, batch: Any, device: Device | None) -> Output:
-        if device is not None:
+        is_placed = type(batch) in (list, tuple) and all(isinstance(x, Tensor) and x.device is device for x in batch)
+        if device is not None and not is_placed:
             batch = map_leaves(lambda x: x if x.device is device else x.to(device), batch)
         if self.precision is None:
             result = self._step(model, batch)
@@ -55,6 +56,8 @@ class Objective:
 
 def size_of(batch: Any) -> int:
     """The items in a batch: the rows of its first tensor that has any."""
+    if type(batch) in (list, tuple) and batch and isinstance(batch[0], Tensor) and batch[0].shape:
+        return batch[0].shape[0]
     return next((x.shape[0] for x in tensors_in(batch) if x.shape), 1)
 
 

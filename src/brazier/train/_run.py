@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from brazier import nn
 from brazier._core.device import Device
+from brazier._tensor.control import flush
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.trees import map_leaves
 from brazier.train._checkpoints import CheckpointStrategy
@@ -46,7 +47,6 @@ class Run:
         self.device = device_of(learner.model)
         self._options, self._monitor = options, monitor
         self._tracker, self._randomness = Tracker(learner.metrics), RandomState(options.train, options.valid)
-        self._recorded: list[Step] = []
         self._feed: Feed | None = None
         #: Where a resumed run was inside its epoch.
         self._saved_feed: Any = None
@@ -87,8 +87,7 @@ class Run:
         while not self.interrupter.should_stop and (batches := list(itertools.islice(feed, self._options.accumulate))):
             yield batches
             monitor.step += 1
-            while self._recorded:
-                self._tracker.observe(self._recorded.pop(0))
+            flush()  # There is nothing left, unless a strategy recorded after its last step.
             monitor.advance(self._tracker, feed.done)
             if every and monitor.step % every == 0:
                 self._save()
@@ -102,9 +101,14 @@ class Run:
         self.learner.scaler.scale(loss).backward()
 
     def record(self, output: Output, size: int) -> None:
-        """Gives the metrics a batch of `size` items. They see it after the update."""
-        output = map_leaves(lambda x: x.detach() if x.device is self.device else x.detach().to(self.device), output)
-        self._recorded.append(Step(output, size, self.learner.optimizer.param_groups[0]["lr"]))
+        """Gives the metrics a batch of `size` items. Before `optimize`, their ops share its plan."""
+        seen = object.__new__(type(output))
+        for name, x in vars(output).items():
+            setattr(seen, name, self._detached(x) if isinstance(x, Tensor) else map_leaves(self._detached, x))
+        self._tracker.observe(Step(seen, size, self.learner.optimizer.param_groups[0]["lr"]))
+
+    def _detached(self, x: Tensor) -> Tensor:
+        return x.detach() if x.device is self.device else x.detach().to(self.device)
 
     def clip(self) -> None:
         """Unscales the gradients, and clips them as `fit` was asked to. Call it once, before `optimize`."""

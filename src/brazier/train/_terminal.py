@@ -56,7 +56,9 @@ class TuiRenderer(Renderer):
         with theirs, contextlib.ExitStack() as stack:
             # With -P, a script in the working folder cannot hide a library.
             command = [sys.executable, "-P", "-m", "brazier.train._dashboard", str(theirs.fileno())]
-            process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
+            # These would fix the size, whatever the window's.
+            env = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES")}
+            process = subprocess.Popen(command, env=env, pass_fds=[theirs.fileno()])
             stack.enter_context(_held_back(1))
             stack.enter_context(_held_back(2))
             listener = threading.Thread(target=self._listen, args=(interrupter,), daemon=True)

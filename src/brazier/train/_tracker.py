@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from brazier._autodiff.modes import no_grad
-from brazier._tensor.control import fetch_async, flush
+from brazier._tensor.control import fetch_async
 from brazier._tensor.creation import tensor
 from brazier._tensor.tensor import Tensor
+from brazier._tensor.trees import map_leaves
 from brazier.train._outputs import Step
 from brazier.train._records import MetricInfo
 from brazier.train.metrics import Loss, Metric
@@ -61,21 +62,20 @@ class Tracker:
         self._asked: tuple[_States, Future[Any]] | None = None
 
     def observe(self, step: Step) -> None:
-        """The updates are a plan of their own. So neither they nor a display's timing can change a training plan."""
+        """It only records, so the updates join the step's own plan."""
         for metric in self._metrics:
             metric.observe(step)
-        flush()
 
     def values(self) -> dict[str, float]:
         """Over all batches since the reset. It waits for the device."""
         return _values(self._metrics)
 
     def ask(self) -> None:
-        """Starts to fetch the sums, for `recent`."""
+        """Starts to fetch the sums, for `recent`. Called between plans, it changes none, whatever its timing."""
         if self._asked is None:
             states = {metric.name: metric.state_dict() for metric in self._summed}
             tensors = [x for state in states.values() for x in state.values() if isinstance(x, Tensor)]
-            self._asked = states, fetch_async(*tensors)
+            self._asked = map_leaves(lambda _: None, states), fetch_async(*tensors)
 
     def recent(self) -> dict[str, float] | None:
         """The values over the batches between the last two calls of `ask`, once, if they have arrived."""
@@ -85,8 +85,7 @@ class Tracker:
         arrays, windows = iter(future.result()), []
         for metric in self._summed:
             now = {
-                key: tensor(next(arrays), device="numpy") if isinstance(x, Tensor) else x
-                for key, x in states[metric.name].items()
+                key: tensor(next(arrays), device="numpy") if x is None else x for key, x in states[metric.name].items()
             }
             before, self._shown[metric.name] = self._shown.get(metric.name, {}), now
             windows.append(window := copy.copy(metric))
