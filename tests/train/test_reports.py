@@ -44,7 +44,7 @@ def test_a_notebook_gets_a_bar_in_which_names_stay_text(monkeypatch):
 
 def test_the_log_is_json_even_with_nan_and_a_torn_line_is_left_out(tmp_path):
     logger = train.FileMetricLogger(tmp_path)
-    logger.start({"Loss": train.MetricInfo("", False)}, 0, 0)
+    logger.start({"Loss": train.MetricInfo("", False)}, [], 0)
     logger.log(train.Record("train", 1, 5, {"Loss": math.nan}, True))
     logger.close()
     path = tmp_path / "metrics.jsonl"
@@ -111,3 +111,15 @@ def test_the_gpu_sensor():
     if bz.cuda.is_available():
         used, total = (gpu := metrics.GpuUsage()).memory()
         assert (0 <= gpu.compute() <= 1, 0 < used < total, gpu.watts() > 0) == (True, True, True)
+
+
+def test_an_evaluation_adds_to_a_log_and_a_lost_log_is_rebuilt(tmp_path):
+    job, memory = learner(folder=tmp_path), train.InMemoryMetricLogger()
+    job.fit(loader(), loggers=[memory], **QUIET)
+    job.evaluate(loader(12), loggers=[memory, train.FileMetricLogger(tmp_path)])
+    for records in (memory.records, train.LearnerSummary.from_folder(tmp_path).records):
+        assert [record.split for record in records if record.is_final] == ["train", "test"]
+    (tmp_path / "metrics.jsonl").write_text("")
+    assert (
+        job.fit(loader(), epochs=2, resume=True, **QUIET).records == train.LearnerSummary.from_folder(tmp_path).records
+    )

@@ -101,3 +101,22 @@ def test_a_failed_write_is_raised(tmp_path):
     with pytest.raises(TypeError):
         checkpointer.wait()
     assert checkpointer.latest() is None
+
+
+def test_another_setup_is_refused(tmp_path):
+    interrupter = train.Interrupter()
+    learner(folder=tmp_path).fit(loader(), interrupter=interrupter, loggers=[At(2, interrupter.stop)], **QUIET)
+    with pytest.raises(ValueError, match="epoch of 6 batches, but the data has 4"):
+        learner(folder=tmp_path).fit(loader(batch_size=11), resume=True, **QUIET)
+    with pytest.raises(ValueError, match="saved scheduler is ExponentialLR, but this one is None"):
+        learner(folder=tmp_path, scheduler=None).fit(loader(), resume=True, **QUIET)
+
+
+def test_each_metrics_best_epoch_stays_and_a_restore_is_not_undone(tmp_path):
+    rate = train.metrics.LearningRate()
+    rate.higher_is_better = True
+    job = learner(folder=tmp_path, metrics=[rate])
+    job.restore(job.fit(loader(), epochs=5, **QUIET).best("LearningRate").epoch)
+    assert job.checkpointer.epochs()[0] == 1
+    with pytest.raises(ValueError, match=r"undo `restore\(1\)`"):
+        job.fit(loader(), epochs=6, resume=True)

@@ -39,6 +39,10 @@ def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell.strip()) for pattern in _NUMBER.values())
 
 
+def is_date(cell: str) -> bool:
+    return bool(_DATE.fullmatch(cell.strip()))
+
+
 @dataclass(frozen=True)
 class Spelling:
     """How a file writes its values. None leaves the matter to the file's cells."""
@@ -46,8 +50,12 @@ class Spelling:
     decimal: str | None
     day_first: bool | None
     missing: Collection[str]
+    #: Whether the file's form hints at a decimal comma, so that a point may separate thousands.
+    doubts_points: bool = False
 
     def __post_init__(self) -> None:
+        if isinstance(self.missing, str):
+            raise TypeError(f"missing must be a list of words. Pass `missing=[{self.missing!r}]`.")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}.")
 
@@ -106,8 +114,8 @@ class Column:
             if len(marks) == 1:
                 return next(iter(marks))
         for cell in self._filled:
-            if "," in cell:
-                problem = "may have a decimal comma or a thousands separator"
+            if "," in cell or ("." in cell and self._spelling.doubts_points):
+                problem = f"may have a decimal {'comma' if ',' in cell else 'point'} or a thousands separator"
                 raise self._error(cell, problem, "Pass `decimal=','` or `decimal='.'`")
         return "."
 
@@ -138,6 +146,7 @@ class Column:
             fix = "If it marks a gap, list it in `missing=`"
             if odd[0] == self._cells[0]:
                 fix += f". If it is the header, below a title, pass `skip_rows={self._lines[0] - 1}`"
+                fix += f", or with `names=`, `skip_rows={self._lines[0]}`"
             raise self._error(odd[0], "is not a number", f"{fix}. Else correct it")
 
     def dates_or_text(self) -> list[Any]:
@@ -180,7 +189,9 @@ class Column:
         return day_first
 
 
-def typed(columns: Mapping[str, Column | list[Any]]) -> dict[str, list[Any]]:
-    """The values of a file's columns, of which some may be finished already."""
-    certain = {column.marks[0] for column in columns.values() if isinstance(column, Column) and len(column.marks) == 1}
+def typed(columns: Mapping[str, Column | list[Any]], others: Iterable[Column | list[Any]]) -> dict[str, list[Any]]:
+    """The values of the columns, of which some may be finished already. `others` only show the decimal mark."""
+    certain = {
+        each.marks[0] for each in (*columns.values(), *others) if isinstance(each, Column) and len(each.marks) == 1
+    }
     return {name: column.values(certain) if isinstance(column, Column) else column for name, column in columns.items()}

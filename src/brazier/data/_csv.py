@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from brazier._core.extras import from_extra
-from brazier.data._cells import is_number
+from brazier.data._cells import is_date, is_number
 
 _DELIMITERS = [",", ";", "\t", "|"]
 # Finding the delimiter parses the sample once for every candidate dialect.
@@ -18,8 +18,8 @@ _SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 50_000
 Record = tuple[int, list[str]]
 
 
-def csv_records(path: object, lines: list[str], delimiter: str | None, quote: str | None) -> list[Record]:
-    """The rows that are not blank, each with the number of its first line."""
+def csv_records(path: object, lines: list[str], delimiter: str | None, quote: str | None) -> tuple[list[Record], str]:
+    """The rows that are not blank, each with the number of its first line; and the delimiter."""
     if delimiter is None:
         sample = "".join(itertools.islice(filter(str.strip, lines), _SAMPLE_LINES))[:_SAMPLE_CHARACTERS]
         dialect = from_extra("data", "clevercsv").Sniffer().sniff(sample, delimiters=_DELIMITERS)
@@ -44,7 +44,7 @@ def csv_records(path: object, lines: list[str], delimiter: str | None, quote: st
         ) from None
     if not records:
         raise ValueError(f"{path} has no rows.")
-    return records
+    return records, delimiter
 
 
 def without_titles(records: list[Record]) -> list[Record]:
@@ -57,6 +57,11 @@ def refuse_data_as_header(path: object, header: Record) -> None:
     line, cells = header
     filled = [cell.strip() for cell in cells if cell.strip()]
     numbers = [cell for cell in filled if is_number(cell) and not cell.isalpha()]
+    if sum(map(is_date, filled)) == 1:
+        raise ValueError(
+            f"{path}, line {line}: {filled[:8]} has a date, so it may be a title or data. If it is a title, pass "
+            f"`skip_rows={line}`; if it is the header, `skip_rows={line - 1}`; and if there is no header, `names=`."
+        )
     is_counting = filled == [str(number) for number in range(len(filled))]  # As pandas names columns.
     if not is_counting and (numbers == filled or not all(map(str.isdigit, numbers))):
         raise ValueError(

@@ -42,6 +42,13 @@ def _lines(path: PathLike, encoding: str | None, skip_rows: int) -> list[str]:
     return lines
 
 
+def _unchosen(
+    path: object, cells: Mapping[str, list[str]], chosen: Mapping[str, Any], lines: list[int], spelling: Spelling
+) -> list[Column]:
+    taken = {name for name, _ in chosen.values()}
+    return [Column(path, name, column, lines, None, spelling) for name, column in cells.items() if name not in taken]
+
+
 def _rows(columns: dict[str, list[Any]]) -> list[Row]:
     return [Row(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
@@ -82,8 +89,8 @@ class InMemoryDataset(Dataset[T_co]):
         settles it. `columns` picks columns, `types` sets their types, and `names` stands for a header that the file
         lacks. `skip_rows` counts the lines above the table. Among numbers, a cell in `missing` becomes NaN.
         """
-        spelling = Spelling(decimal, day_first, missing)
-        records = csv_records(path, _lines(path, encoding, skip_rows or 0), delimiter, quote)
+        records, delimiter = csv_records(path, _lines(path, encoding, skip_rows or 0), delimiter, quote)
+        spelling = Spelling(decimal, day_first, missing, doubts_points=delimiter == ";")
         if names is None:
             if skip_rows is None:
                 records = without_titles(records)
@@ -92,7 +99,7 @@ class InMemoryDataset(Dataset[T_co]):
         cells, lines = csv_cells(path, names, records), [line for line, _ in records]
         chosen = _choose(path, cells, columns, types).items()
         table = {key: Column(path, name, cells[name], lines, kind, spelling) for key, (name, kind) in chosen}
-        return cls(_rows(typed(table)))
+        return cls(_rows(typed(table, _unchosen(path, cells, dict(chosen), lines, spelling))))
 
     @classmethod
     def from_json_rows(
@@ -112,4 +119,5 @@ class InMemoryDataset(Dataset[T_co]):
         values, lines = json_values(objects.values()), list(objects)
         chosen = _choose(path, values, columns, types).items()
         table = {key: json_column(path, name, values[name], lines, kind, spelling) for key, (name, kind) in chosen}
-        return cls(_rows(typed(table)))
+        texts = {name: [x for x in column if isinstance(x, str)] for name, column in values.items()}
+        return cls(_rows(typed(table, _unchosen(path, texts, dict(chosen), lines, spelling))))

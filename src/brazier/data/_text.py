@@ -62,7 +62,7 @@ class AGNews(LabelledDataset):
         path = self.root / "AG_NEWS" / ("train.csv" if train else "test.csv")
         if download and not path.exists():
             fetch("data", self.url + path.name, path.parent, path.name, f"md5:{self.md5[path.name]}")
-        records = csv_records(path, read_text(require_downloaded(self, path), "utf-8").split("\n"), ",", '"')
+        records, _ = csv_records(path, read_text(require_downloaded(self, path), "utf-8").split("\n"), ",", '"')
         for line, cells in records:
             if len(cells) != 3 or cells[0] not in ("1", "2", "3", "4"):
                 raise ValueError(

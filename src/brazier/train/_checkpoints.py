@@ -52,8 +52,18 @@ class KeepBest(CheckpointStrategy):
     higher_is_better: bool | None = None
 
     def keep(self, epochs: list[int], summary: LearnerSummary) -> Iterable[int]:
+        if summary.records and not summary.values(self.metric, self.split):
+            raise ValueError(f'KeepBest: the split "{self.split or "train"}" has no "{self.metric}".')
         best = summary.best(self.metric, self.split, higher_is_better=self.higher_is_better)
         return epochs if best is None else [best.epoch]
+
+
+class KeepNotable(CheckpointStrategy):
+    """The default: the last two epochs, and the best by each metric."""
+
+    def keep(self, epochs: list[int], summary: LearnerSummary) -> Iterable[int]:
+        bests = [summary.best(name) for name, info in summary.info.items() if info.higher_is_better is not None]
+        return [*epochs[-2:], *[best.epoch for best in bests if best is not None]]
 
 
 class ComposedCheckpointStrategy(CheckpointStrategy):
@@ -116,8 +126,12 @@ class Checkpointer:
         path = self.latest() if epoch is None else self.folder / f"epoch-{epoch}.safetensors"
         if path is None or (epoch is not None and epoch not in self.epochs()):
             wanted = "no checkpoint" if epoch is None else f"no checkpoint of epoch {epoch}, only of {self.epochs()}"
-            raise FileNotFoundError(f'"{self.folder}" has {wanted}.')
-        state = load(path)
+            raise FileNotFoundError(f'"{self.folder}" has {wanted}. The run\'s `keep` decides which stay.')
+        try:
+            state = load(path)
+        except CheckpointError as error:
+            error.add_note("If it is deleted, a run resumes from the checkpoint before it.")
+            raise
         if not isinstance(state, dict) or state.get("version") != _VERSION:
             raise CheckpointError(
                 f'"{path}" is not a run\'s checkpoint of version {_VERSION}, which this Brazier reads.'

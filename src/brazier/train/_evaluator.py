@@ -46,7 +46,7 @@ class Evaluator:
         summary, interrupter = LearnerSummary(describe(self.metrics)), Interrupter()
         monitor = Monitor(summary, 1, renderer or Renderer(), loggers)
         results: dict[str, Any] = {}
-        with monitor.watching(interrupter):
+        with monitor.watching(interrupter, trains=False):
             monitor.epoch = 1
             for name, batches in (data if isinstance(data, Mapping) else {"test": data}).items():
                 if (values := self._measure(name, batches, monitor, interrupter)) is None:

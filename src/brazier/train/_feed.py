@@ -11,6 +11,7 @@ import numpy as np
 from brazier._core import dtypes
 from brazier._tensor.creation import tensor
 from brazier._tensor.random import Generator, default_generator
+from brazier.train._objective import length_of
 
 
 def _samplers(data: Any) -> list[Any]:
@@ -44,6 +45,12 @@ class Feed(Iterator[Any]):
     """To resume, the batches that were done are read again and dropped. That works with any loader and its workers."""
 
     def __init__(self, data: Iterable[Any], epoch: int, randomness: RandomState, saved: Any = None) -> None:
+        self._length = length_of(data)
+        if saved is not None and saved["length"] != self._length:
+            raise ValueError(
+                f"resume: the run stopped in an epoch of {saved['length']} batches, but the data has {self._length}. "
+                "Use the same data and batch size."
+            )
         self._start = randomness.get() if saved is None else saved["start"]
         #: The default generator's count before each batch. In between, the model draws from it too.
         self._counts: list[int] = [] if saved is None else saved["counts"].tolist()
@@ -71,4 +78,8 @@ class Feed(Iterator[Any]):
         return batch
 
     def state_dict(self) -> dict[str, Any]:
-        return {"start": self._start, "counts": tensor(self._counts, dtype=dtypes.int64, device="numpy")}
+        return {
+            "start": self._start,
+            "length": self._length,
+            "counts": tensor(self._counts, dtype=dtypes.int64, device="numpy"),
+        }

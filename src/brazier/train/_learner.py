@@ -15,7 +15,7 @@ from brazier._core.dtypes import DType
 from brazier._tensor.control import flush
 from brazier.optim.lr_scheduler import ReduceLROnPlateau
 from brazier.train import metrics as built_in
-from brazier.train._checkpoints import Checkpointer, CheckpointStrategy, ComposedCheckpointStrategy, KeepBest, KeepLastN
+from brazier.train._checkpoints import Checkpointer, CheckpointStrategy, KeepNotable
 from brazier.train._evaluator import Evaluator
 from brazier.train._loggers import FileMetricLogger, MetricLogger, ProgressLogger, log_to_file
 from brazier.train._monitor import LOG, Monitor
@@ -63,6 +63,7 @@ class Learner(Evaluator):
         self.scaler = amp.GradScaler(enabled=precision is dtypes.float16)
         self.folder = None if folder is None else Path(folder)
         self.checkpointer = None if folder is None else Checkpointer(Path(folder, "checkpoints"))
+        self._restored: int | None = None
 
     def fit(
         self,
@@ -85,7 +86,7 @@ class Learner(Evaluator):
         """Trains until `epochs` are done, with one update for each `accumulate` batches.
 
         A checkpoint is written after each epoch, every `checkpoint_every` updates, and when the run is interrupted.
-        `keep` says which epochs' stay: by default the last two and that with the lowest loss. With `resume`, the run
+        `keep` says which epochs' stay: by default the last two and the best by each metric. With `resume`, the run
         goes on from the newest, if there is one.
         """
         for name, count in (("epochs", epochs), ("accumulate", accumulate), ("checkpoint_every", checkpoint_every)):
@@ -98,7 +99,13 @@ class Learner(Evaluator):
         is_started = self.checkpointer is not None and self.checkpointer.latest() is not None
         if is_started and not resume:
             raise FileExistsError(f'fit: "{self.folder}" holds a run. Pass `resume=True`, or use another folder.')
-        keep = keep or ComposedCheckpointStrategy(KeepLastN(2), KeepBest(self._loss_name))
+        if is_started and self._restored is not None:
+            raise ValueError(
+                f"fit: resuming would undo `restore({self._restored})`. To train on from that epoch, give the model "
+                "and the optimizer to a learner with another folder. To go on from the newest, call `restore()` first."
+            )
+        if not isinstance(keep := keep or KeepNotable(), CheckpointStrategy):
+            raise TypeError(f"fit: keep must be a strategy such as `KeepLastN(3)`, not {keep!r}.")
         strategy, interrupter = strategy or SingleDeviceStrategy(), interrupter or Interrupter()
         summary = LearnerSummary(describe(self.metrics))
         keep.keep([], summary)  # A misspelt metric is found now, and not after the first epoch.
@@ -128,17 +135,23 @@ class Learner(Evaluator):
         if self.checkpointer is None:
             raise ValueError("restore: this learner has no `folder`.")
         self.load_state_dict(self.checkpointer.load(epoch))
+        self._restored = None if epoch in self.checkpointer.epochs()[-1:] else epoch
 
     def _parts(self) -> dict[str, Any]:
         parts = {"model": self.model, "optimizer": self.optimizer, "scheduler": self.scheduler, "scaler": self.scaler}
         return {name: part for name, part in parts.items() if part is not None}
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self._parts().items()}
+        kinds = {name: type(part).__name__ for name, part in self._parts().items() if name != "model"}
+        return {name: part.state_dict() for name, part in self._parts().items()} | {"kinds": kinds}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if missing := [name for name in self._parts() if name not in state_dict]:
-            raise ValueError(f"Learner: the saved state has no {missing[0]}. Build the learner as that run's was.")
+        for name in ("optimizer", "scheduler"):
+            ours, saved = type(getattr(self, name)).__name__, state_dict["kinds"].get(name, "NoneType")
+            if ours != saved:
+                raise ValueError(
+                    f"Learner: the saved {name} is {saved}, but this one is {ours}.".replace("NoneType", "None")
+                )
         for name, part in self._parts().items():
             part.load_state_dict(state_dict[name])
 

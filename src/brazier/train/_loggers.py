@@ -7,7 +7,8 @@ import json
 import logging
 import math
 import os
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -38,8 +39,8 @@ class ProgressLogger:
 class MetricLogger:
     """Keeps records somewhere."""
 
-    def start(self, info: Mapping[str, MetricInfo], epoch: int, step: int) -> None:
-        """The run starts, or resumes, with so many epochs and steps done. Records of later ones are out of date."""
+    def start(self, info: Mapping[str, MetricInfo], history: Sequence[Record], step: int | None) -> None:
+        """A run starts with these epochs and steps done, so later records are stale. An evaluation has no step."""
 
     def log(self, record: Record) -> None:
         raise NotImplementedError(f"{type(self).__name__} does not define `log`.")
@@ -47,16 +48,22 @@ class MetricLogger:
     def close(self) -> None: ...
 
 
-def _is_current(record: Record, epoch: int, step: int) -> bool:
-    return record.epoch <= epoch or (record.split == "train" and not record.is_final and record.step <= step)
+def _current(records: Sequence[Record], history: Sequence[Record], step: int | None) -> list[Record]:
+    """The records that still hold, with those of the history that they lack."""
+    if step is None:
+        return list(records)
+    epoch = max((each.epoch for each in history), default=0)
+    kept = [x for x in records if x.epoch <= epoch or (x.split == "train" and not x.is_final and x.step <= step)]
+    ended = {(each.split, each.epoch) for each in kept if each.is_final}
+    return sorted([*kept, *[x for x in history if (x.split, x.epoch) not in ended]], key=lambda each: each.step)
 
 
 class InMemoryMetricLogger(MetricLogger):
     def __init__(self) -> None:
         self.records: list[Record] = []
 
-    def start(self, info: Mapping[str, MetricInfo], epoch: int, step: int) -> None:
-        self.records = [record for record in self.records if _is_current(record, epoch, step)]
+    def start(self, info: Mapping[str, MetricInfo], history: Sequence[Record], step: int | None) -> None:
+        self.records = _current(self.records, history, step)
 
     def log(self, record: Record) -> None:
         self.records.append(record)
@@ -69,12 +76,12 @@ class FileMetricLogger(MetricLogger):
         self.folder = Path(folder)
         self._file: IO[str] | None = None
 
-    def start(self, info: Mapping[str, MetricInfo], epoch: int, step: int) -> None:
+    def start(self, info: Mapping[str, MetricInfo], history: Sequence[Record], step: int | None) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         path = self.folder / _FILE
-        known, records = read_log(self.folder) if path.exists() and step else ({}, [])
+        known, records = read_log(self.folder) if step != 0 and path.exists() and path.stat().st_size else ({}, [])
         header = {"version": _VERSION, "metrics": {name: each._asdict() for name, each in {**known, **info}.items()}}
-        lines = [json.dumps(header) + "\n", *[_line(each) for each in records if _is_current(each, epoch, step)]]
+        lines = [json.dumps(header) + "\n", *map(_line, _current(records, history, step))]
         with files.writing(path) as scratch:
             scratch.write_text("".join(lines), "utf-8")
         self._file = path.open("a", encoding="utf-8", buffering=1)
@@ -115,8 +122,10 @@ class TensorBoardLogger(MetricLogger):
         self.folder, self._library = Path(folder), from_extra("train", "tensorboardX")
         self._writer: Any = None
 
-    def start(self, info: Mapping[str, MetricInfo], epoch: int, step: int) -> None:
-        self._writer = self._library.SummaryWriter(str(self.folder), purge_step=step + 1, flush_secs=10)
+    def start(self, info: Mapping[str, MetricInfo], history: Sequence[Record], step: int | None) -> None:
+        # The library names a file by the second, and would overwrite one from the same second.
+        options = {"purge_step": None if step is None else step + 1, "filename_suffix": f".{time.time_ns()}"}
+        self._writer = self._library.SummaryWriter(str(self.folder), flush_secs=10, **options)
 
     def log(self, record: Record) -> None:
         for name, value in record.values.items():

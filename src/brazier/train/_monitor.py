@@ -39,10 +39,10 @@ class Monitor:
         self._origin: tuple[float, float] | None = None
 
     @contextlib.contextmanager
-    def watching(self, interrupter: Interrupter) -> Iterator[None]:
+    def watching(self, interrupter: Interrupter, *, trains: bool = True) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             for logger in self._loggers:
-                logger.start(self.summary.info, self.epoch, self.step)
+                logger.start(self.summary.info, self.summary.records, self.step if trains else None)
                 stack.callback(logger.close)
             self._renderer.start(self.summary.info, self.summary.records, interrupter)
             stack.callback(self._renderer.close)

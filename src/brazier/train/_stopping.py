@@ -13,7 +13,7 @@ from brazier.train._summary import LearnerSummary
 
 
 class Interrupter:
-    """Stops a run after its current step, with a checkpoint. Any thread or signal handler may call `stop`."""
+    """Stops a run after its current step, with a checkpoint. Any thread may call `stop`, which holds until `reset`."""
 
     def __init__(self) -> None:
         self.reason: str | None = None

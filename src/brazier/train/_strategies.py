@@ -35,7 +35,7 @@ class Strategy:
 
 
 class SingleDeviceStrategy(Strategy):
-    """The default. Accumulated batches are weighted by their sizes, so they give one large batch's gradient."""
+    """The default. Accumulated batches are weighted by their rows, which suits a loss that is a mean over rows."""
 
     def update(self, run: Run, batches: Sequence[Any]) -> None:
         sizes = [size_of(batch) for batch in batches]

@@ -13,7 +13,7 @@ from brazier._tensor import creation
 from brazier._tensor.tensor import Tensor
 from brazier.vision._grid import make_grid
 from brazier.vision._images import as_float, require_image
-from brazier.vision._pillow import picture_of, pillow, pixels_of
+from brazier.vision._pillow import in_mode, picture_of, pillow, pixels_of
 
 File = str | os.PathLike[str] | BinaryIO
 
@@ -52,7 +52,7 @@ def read_image(
         raise DTypeError(
             f"read_image: {path} has more than 8 bits for each pixel, which {mode.name} would clip. Read it unchanged."
         )
-    return creation.tensor(pixels_of(picture if mode.value is None else picture.convert(mode.value)))
+    return creation.tensor(pixels_of(picture if mode.value is None else in_mode(picture, mode.value)))
 
 
 def save_image(tensor: Tensor | Sequence[Tensor], fp: File, format: str | None = None, **kwargs: Any) -> None:

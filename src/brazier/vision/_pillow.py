@@ -25,3 +25,10 @@ def picture_of(pixels: Array, mode: str) -> Any:
         return picture_of(pixels, "L").convert("1", dither=pillow().Dither.NONE)
     stored = pixels.transpose(1, 2, 0).astype(pillow("ImageMode").getmode(mode).typestr, copy=False)
     return pillow().frombytes(mode, (pixels.shape[2], pixels.shape[1]), stored.tobytes())
+
+
+def in_mode(picture: Any, mode: str) -> Any:
+    """Pillow's own conversion clips 16 bits at 255, which leaves most such pictures white."""
+    if picture.mode.startswith("I;16") or (picture.mode, picture.format) == ("I", "PPM"):
+        picture = pillow().fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    return picture.convert(mode)

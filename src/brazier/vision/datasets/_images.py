@@ -6,8 +6,9 @@ from typing import Any
 
 from brazier._core.extras import from_extra
 from brazier.data._files import PathLike
+from brazier.vision._pillow import in_mode
 
-EXTENSIONS = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+EXTENSIONS = (".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 
 def open_image(path: PathLike, mode: str | None = "RGB") -> Any:
@@ -16,7 +17,7 @@ def open_image(path: PathLike, mode: str | None = "RGB") -> Any:
     with open(path, "rb") as file:
         try:
             image = pillow.open(file)
-            return image.copy() if mode is None else image.convert(mode)
+            return image.copy() if mode is None else in_mode(image, mode)
         except (OSError, SyntaxError, ValueError, EOFError, pillow.DecompressionBombError) as error:
             cause = "it is in no known format" if isinstance(error, pillow.UnidentifiedImageError) else error
             raise OSError(f"Cannot read {path} as an image: {cause}. Replace or remove it.") from error
