@@ -13,8 +13,8 @@ from brazier import vision
 Image = pytest.importorskip("PIL.Image", reason="Pillow, from the `vision` extra, is not installed")
 
 
-def test_saving_and_reading_match_torchvision(device, tmp_path, rng, torch):
-    tv = pytest.importorskip("torchvision", reason="torchvision, the oracle of this test, is not installed")
+def test_saving_and_reading_match_torchvision(device, tmp_path, rng, torch, torchvision):
+    tv = torchvision
     images = rng.uniform(-0.2, 1.2, (3, 3, 5, 4)).astype(np.float32)
     vision.save_image(bz.tensor(images, device=device, requires_grad=True), tmp_path / "ours.png", nrow=2)
     tv.utils.save_image(torch.tensor(images), tmp_path / "theirs.png", nrow=2)

@@ -11,8 +11,10 @@ from brazier import vision
 
 
 @pytest.fixture(scope="module")
-def tv():
-    return pytest.importorskip("torchvision", reason="torchvision, the oracle of this test, is not installed")
+def tv(torchvision):
+    if not torchvision.extension._has_ops():
+        pytest.skip("this torchvision's native ops were built for another PyTorch")
+    return torchvision
 
 
 def random_boxes(rng, count):

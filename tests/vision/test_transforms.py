@@ -38,8 +38,8 @@ FIXED = {
 
 
 @pytest.fixture(scope="module")
-def theirs():
-    return pytest.importorskip("torchvision.transforms", reason="torchvision, the oracle, is not installed")
+def theirs(torchvision):
+    return torchvision.transforms
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import tarfile
 import tempfile
 import zipfile
@@ -25,6 +26,22 @@ def fetch(
         raise OSError(f"Cannot download {url} into {folder}: {error}") from error
 
 
+def _untar(archive: Path, folder: Path) -> None:
+    """Only files and folders are made, so no link can lead outside. `tarfile` has no such filter before 3.11.4."""
+    folder = folder.resolve()
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            path = (folder / member.name).resolve()
+            if not path.is_relative_to(folder):
+                raise tarfile.TarError(f"{member.name!r} would lie outside the folder")
+            if not (member.isdir() or member.isfile()):
+                raise tarfile.TarError(f"{member.name!r} is a link or a device, and not a file")
+            (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+            if source := tar.extractfile(member):
+                with path.open("wb") as target:
+                    shutil.copyfileobj(source, target)
+
+
 def unpack(archive: Path, target: Path, member: str = "") -> Path:
     """Makes the folder `target` from a tar or zip file, or from the folder `member` in it, unless it is there."""
     if target.is_dir():
@@ -34,8 +51,7 @@ def unpack(archive: Path, target: Path, member: str = "") -> Path:
         content = Path(scratch, "content")
         try:
             if tarfile.is_tarfile(archive):
-                with tarfile.open(archive) as tar:
-                    tar.extractall(content, filter="data")  # The filter refuses paths and links that lead outside.
+                _untar(archive, content)
             else:
                 with zipfile.ZipFile(archive) as zipped:
                     zipped.extractall(content)  # It drops roots and ".." from names, and makes no links.
