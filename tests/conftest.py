@@ -1,4 +1,4 @@
-"""What every test shares: the devices to run on, the seed, and the `--thorough` option."""
+"""What every test shares: the devices to run on, the seed, and the `--wide` and `--thorough` options."""
 
 import numpy as np
 import pytest
@@ -10,10 +10,12 @@ DEVICES = [str(device) for device in bz.devices()]
 
 
 def pytest_addoption(parser):
+    parser.addoption("--wide", action="store_true", help="also run the further dtypes and seeds that CI runs")
     parser.addoption("--thorough", action="store_true", help="also run the sweeps that compile thousands of kernels")
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "wide: left to CI, to keep the default run short")
     config.addinivalue_line("markers", "thorough: compiles too many kernels for the default run")
 
 
@@ -22,6 +24,8 @@ def pytest_collection_modifyitems(config, items):
         for item in items:
             if item.get_closest_marker("thorough"):
                 item.add_marker(pytest.mark.skip(reason="needs --thorough"))
+            elif item.get_closest_marker("wide") and not config.getoption("--wide"):
+                item.add_marker(pytest.mark.skip(reason="needs --wide"))
 
 
 @pytest.fixture(params=DEVICES)

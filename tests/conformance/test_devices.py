@@ -1,7 +1,7 @@
 """Every op, in every dtype that it takes, on every device, against the `numpy` device.
 
 A JIT device compiles each distinct kernel. So by default an op runs all its cases in one dtype and its first case in
-each common one; `--thorough` runs everything in every dtype.
+a few others; `--wide` adds the other common ones, and `--thorough` runs everything in every dtype.
 """
 
 import itertools
@@ -18,8 +18,12 @@ COMMON = [bz.bool, bz.uint8, bz.int32, bz.int64, bz.float16, bz.bfloat16, bz.flo
 DIFFERENTIABLE = [op for op in OPS.values() if op.differentiable and takes(op, bz.float32)]
 
 
-def sweep(ops, dtypes):
-    return [pytest.param(op, dtype, id=f"{op}-{dtype.name}") for op in ops for dtype in dtypes if takes(op, dtype)]
+def sweep(ops, dtypes, wide=()):
+    def marks(op, dtype):
+        return [pytest.mark.wide] if dtype in wide and dtype is not main_dtype(op) else []
+
+    pairs = [(op, dtype) for op in ops for dtype in dtypes if takes(op, dtype)]
+    return [pytest.param(op, dtype, id=f"{op}-{dtype.name}", marks=marks(op, dtype)) for op, dtype in pairs]
 
 
 def check_values(cases, device):
@@ -53,7 +57,7 @@ def test_the_reference_gives_the_shape_and_dtype_that_the_rule_promises(op, dtyp
             assert (array.shape, array.dtype) == (result.shape, result.dtype.numpy), str(case)
 
 
-@pytest.mark.parametrize(("op", "dtype"), sweep(OPS.values(), COMMON))
+@pytest.mark.parametrize(("op", "dtype"), sweep(OPS.values(), COMMON, (bz.uint8, bz.int32, bz.float16, bz.float64)))
 def test_values(op, dtype, jit_device):
     check_values(list(itertools.islice(cases_for(op, dtype), None if dtype is main_dtype(op) else 1)), jit_device)
 

@@ -5,7 +5,7 @@ import pytest
 from tests.conformance.generator import generate
 from tests.conformance.programs import check, script
 
-SEEDS = range(60)
+SEEDS = [*range(20), *[pytest.param(seed, marks=pytest.mark.wide) for seed in range(20, 60)]]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
