@@ -9,7 +9,7 @@ from brazier._core.device import Device
 from brazier._tensor.tensor import Tensor
 from brazier.rl._experience import Transition
 from brazier.rl._policies import Policy
-from brazier.train._objective import device_of
+from brazier.train._objective import device_of, parameters_of
 from brazier.train._outputs import Output
 
 
@@ -56,7 +56,7 @@ class GradientLearner(PolicyLearner):
         if clip_norm is not None and not clip_norm > 0:
             raise ValueError(f"{owner}: clip_norm must be above 0, or None, not {clip_norm!r}.")
         self.optimizer, self.scheduler, self.clip_norm, self._modules = optimizer, scheduler, clip_norm, modules
-        self._parameters = [x for group in optimizer.param_groups for x in group["params"]]
+        self._parameters = parameters_of(optimizer)
         known = set(map(id, self._parameters))
         for role, module in modules.items():
             if left := [name for name, x in module.named_parameters() if x.requires_grad and id(x) not in known]:

@@ -11,7 +11,7 @@ from brazier._tensor.trees import map_leaves
 from brazier.rl._experience import Transition
 from brazier.rl._runners import ParallelEnvRunner, draw_seed
 from brazier.rl._tracker import AgentTracker
-from brazier.train._checkpoints import CheckpointStrategy
+from brazier.train._checkpoints import CheckpointStrategy, save_epoch
 from brazier.train._feed import RandomState
 from brazier.train._monitor import LOG, Monitor
 from brazier.train._outputs import Output, Step
@@ -179,8 +179,7 @@ class Run:
         if is_inside:
             checkpointer.save(state, self.epoch, self.step)
         else:
-            kept = set(self._options.keep.keep([*checkpointer.epochs(), self.epoch], self.summary))
-            checkpointer.save(state, self.epoch, keep=kept)
+            save_epoch(checkpointer, state, self.epoch, self._options.keep, self.summary)
 
     def _resume(self, state: dict[str, Any]) -> None:
         self.learner.load_state_dict(state["learner"])

@@ -16,7 +16,14 @@ from brazier.rl._policies import require_policy
 from brazier.rl._run import Options, Run, measure
 from brazier.rl._runners import ParallelEnvRunner
 from brazier.rl._strategies import OffPolicyStrategy, OnPolicyStrategy, Strategy
-from brazier.train._checkpoints import Checkpointer, CheckpointStrategy, ComposedCheckpointStrategy, KeepBest, KeepLastN
+from brazier.train._checkpoints import (
+    Checkpointer,
+    CheckpointStrategy,
+    ComposedCheckpointStrategy,
+    KeepBest,
+    KeepLastN,
+    resumes,
+)
 from brazier.train._loggers import FileMetricLogger, MetricLogger, ProgressLogger, log_to_file
 from brazier.train._monitor import LOG, Monitor
 from brazier.train._renderers import Renderer
@@ -92,9 +99,7 @@ class Trainer:
             raise ValueError("fit: target_return must be a number, or None.")
         if self.checkpointer is None and (keep or resume):
             raise ValueError("fit: keep and resume need checkpoints. Give the trainer a `folder`.")
-        is_started = self.checkpointer is not None and self.checkpointer.latest() is not None
-        if is_started and not resume:
-            raise FileExistsError(f'fit: "{self.folder}" holds a run. Pass `resume=True`, or use another folder.')
+        is_started = resumes(self.checkpointer, resume)
         keep = keep or ComposedCheckpointStrategy(KeepLastN(2), KeepBest(self._reward_name))
         summary, interrupter = LearnerSummary(describe(self.metrics)), interrupter or Interrupter()
         keep.keep([], summary)  # A misspelt metric is found now, and not after the first epoch.

@@ -139,6 +139,23 @@ class Checkpointer:
         return state
 
 
+def resumes(checkpointer: Checkpointer | None, resume: bool) -> bool:
+    """Whether there is a run to go on with. One that would be overwritten is refused."""
+    if checkpointer is None or checkpointer.latest() is None:
+        return False
+    if not resume:
+        folder = checkpointer.folder.parent
+        raise FileExistsError(f'fit: "{folder}" holds a run. Pass `resume=True`, or use another folder.')
+    return True
+
+
+def save_epoch(
+    checkpointer: Checkpointer, state: dict[str, Any], epoch: int, keep: CheckpointStrategy, summary: LearnerSummary
+) -> None:
+    """Saves an epoch's end, and drops the earlier epochs that the strategy does not keep."""
+    checkpointer.save(state, epoch, keep=set(keep.keep([*checkpointer.epochs(), epoch], summary)))
+
+
 def _snapshot(state: dict[str, Any]) -> dict[str, Any]:
     """A copy in the host's memory, which later steps do not change."""
 

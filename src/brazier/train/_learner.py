@@ -15,7 +15,7 @@ from brazier._core.dtypes import DType
 from brazier._tensor.control import flush
 from brazier.optim.lr_scheduler import ReduceLROnPlateau
 from brazier.train import metrics as built_in
-from brazier.train._checkpoints import Checkpointer, CheckpointStrategy, KeepNotable
+from brazier.train._checkpoints import Checkpointer, CheckpointStrategy, KeepNotable, resumes
 from brazier.train._evaluator import Evaluator
 from brazier.train._loggers import FileMetricLogger, MetricLogger, ProgressLogger, log_to_file
 from brazier.train._monitor import LOG, Monitor
@@ -96,9 +96,7 @@ class Learner(Evaluator):
             raise ValueError("fit: clip_norm and clip_value must be above 0, or None.")
         if self.checkpointer is None and (keep or checkpoint_every or resume):
             raise ValueError("fit: keep, checkpoint_every and resume need checkpoints. Give the learner a `folder`.")
-        is_started = self.checkpointer is not None and self.checkpointer.latest() is not None
-        if is_started and not resume:
-            raise FileExistsError(f'fit: "{self.folder}" holds a run. Pass `resume=True`, or use another folder.')
+        is_started = resumes(self.checkpointer, resume)
         if is_started and self._restored is not None:
             raise ValueError(
                 f"fit: resuming would undo `restore({self._restored})`. To train on from that epoch, give the model "

@@ -68,6 +68,10 @@ def length_of(data: Any) -> int | None:
         return None
 
 
+def parameters_of(optimizer: Any) -> list[Tensor]:
+    return [x for group in optimizer.param_groups for x in group["params"]]
+
+
 def device_of(model: nn.Module) -> Device | None:
     return next((x.device for x in model.parameters()), None)
 

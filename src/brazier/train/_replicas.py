@@ -14,7 +14,7 @@ from brazier._core.errors import DeviceError
 from brazier._tensor.control import flush
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.trees import map_leaves
-from brazier.train._objective import size_of
+from brazier.train._objective import parameters_of, size_of
 from brazier.train._strategies import Strategy
 
 if TYPE_CHECKING:
@@ -27,10 +27,6 @@ class _Replica(NamedTuple):
     #: In the order of the optimizer's groups.
     parameters: list[Tensor]
     optimizer: Any
-
-
-def _optimized(optimizer: Any) -> list[Tensor]:
-    return [x for group in optimizer.param_groups for x in group["params"]]
 
 
 @no_grad()
@@ -56,15 +52,15 @@ class _DataParallel(Strategy):
         model, optimizer = run.learner.model, run.learner.optimizer
         if run.device is not self.devices[0]:
             raise DeviceError(f"{type(self).__name__}: the model is on {run.device}. Move it to {self.devices[0]}.")
-        self._replicas = [_Replica(self.devices[0], model, _optimized(optimizer), optimizer)]
-        self._owners = self._steppers(len(_optimized(optimizer)))
+        self._replicas = [_Replica(self.devices[0], model, parameters_of(optimizer), optimizer)]
+        self._owners = self._steppers(len(parameters_of(optimizer)))
         for number, device in enumerate(self.devices[1:], 1):
             twin, its_optimizer = copy.deepcopy((model, optimizer))
             twin.to(device)
             state = optimizer.state_dict()
             own = {index: each for index, each in state["state"].items() if number in self._owners[index]}
             its_optimizer.load_state_dict(state | {"state": own})
-            self._replicas.append(_Replica(device, twin, _optimized(its_optimizer), its_optimizer))
+            self._replicas.append(_Replica(device, twin, parameters_of(its_optimizer), its_optimizer))
         self._drop_copies()
         super().fit(run)
         self.before_checkpoint(run)

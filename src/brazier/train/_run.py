@@ -12,10 +12,10 @@ from brazier._core.device import Device
 from brazier._tensor.control import flush
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.trees import map_leaves
-from brazier.train._checkpoints import CheckpointStrategy
+from brazier.train._checkpoints import CheckpointStrategy, save_epoch
 from brazier.train._feed import Feed, RandomState
 from brazier.train._monitor import LOG, Monitor
-from brazier.train._objective import device_of, length_of
+from brazier.train._objective import device_of, length_of, parameters_of
 from brazier.train._outputs import Output, Step
 from brazier.train._records import Record
 from brazier.train._stopping import EarlyStopping, Interrupter
@@ -115,9 +115,9 @@ class Run:
         optimizer, norm, value = self.learner.optimizer, self._options.clip_norm, self._options.clip_value
         self.learner.scaler.unscale_(optimizer)
         if value is not None:
-            nn.utils.clip_grad_value_([x for group in optimizer.param_groups for x in group["params"]], value)
+            nn.utils.clip_grad_value_(parameters_of(optimizer), value)
         if norm is not None:
-            nn.utils.clip_grad_norm_([x for group in optimizer.param_groups for x in group["params"]], norm)
+            nn.utils.clip_grad_norm_(parameters_of(optimizer), norm)
 
     def optimize(self) -> None:
         """Steps the optimizer and the scheduler, and clears the gradients."""
@@ -172,8 +172,7 @@ class Run:
             "metrics": None if feed is None else self._tracker.state_dict(),
         }
         if feed is None:
-            kept = set(self._options.keep.keep([*checkpointer.epochs(), self.epoch], self.summary))
-            checkpointer.save(state, self.epoch, keep=kept)
+            save_epoch(checkpointer, state, self.epoch, self._options.keep, self.summary)
         else:
             checkpointer.save(state, self.epoch, self.step)
 
