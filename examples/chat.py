@@ -217,7 +217,7 @@ def download(name: str) -> Path:
 @click.option("--prompt", help="Answer this and stop. Without it, you are asked for one message after another.")
 @click.option("--tokens", "count", type=click.IntRange(min=1), default=256, help="The most tokens in an answer.")
 @click.option("--temperature", type=click.FloatRange(min=0), default=0.0, help="Above 0, tokens are drawn at random.")
-@click.option("--device", help="One of `brazier devices`.  [default: BRAZIER_DEVICE, or cpu]")
+@click.option("--device", help="One of `brazier info`.  [default: BRAZIER_DEVICE, or cpu]")
 def main(name: str, prompt: str | None, count: int, temperature: float, device: str | None) -> None:
     """Chat with a Llama-family model. An empty line ends the conversation."""
     try:

@@ -75,7 +75,7 @@ def loader(table: np.ndarray, shuffle: bool = False) -> DataLoader:
 @click.option("--epochs", type=click.IntRange(1), default=100)
 @click.option("--folder", type=click.Path(file_okay=False), help="For logs and checkpoints. A run there is resumed.")
 @click.option("--seed", type=click.IntRange(0), default=0)
-@click.option("--device", help="One of `brazier devices`.  [default: BRAZIER_DEVICE, or cpu]")
+@click.option("--device", help="One of `brazier info`.  [default: BRAZIER_DEVICE, or cpu]")
 def main(file: Path | None, target: str | None, epochs: int, folder: str | None, seed: int, device: str | None) -> None:
     """Train a regression model on the numeric columns of FILE."""
     try:

@@ -81,7 +81,7 @@ class Bars(train.Renderer):
 @click.command(context_settings={"show_default": True})
 @click.option("--epochs", type=click.IntRange(1), default=12)
 @click.option("--seed", type=click.IntRange(0), default=0)
-@click.option("--device", help="One of `brazier devices`.  [default: BRAZIER_DEVICE, or cpu]")
+@click.option("--device", help="One of `brazier info`.  [default: BRAZIER_DEVICE, or cpu]")
 def main(epochs: int, seed: int, device: str | None) -> None:
     """Run one loop without the learner, and then inside it."""
     try:

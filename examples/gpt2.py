@@ -180,7 +180,7 @@ def download(filename: str) -> str:
 @click.command(context_settings={"show_default": True})
 @click.option("--prompt", default="The capital of France is", help="The text to continue.")
 @click.option("--tokens", "count", type=click.IntRange(min=1), default=20, help="How many tokens to add.")
-@click.option("--device", help="One of `brazier devices`.  [default: BRAZIER_DEVICE, or cpu]")
+@click.option("--device", help="One of `brazier info`.  [default: BRAZIER_DEVICE, or cpu]")
 @click.option("--quantize", "scheme", type=click.Choice(list(SCHEMES)), help="Store the weights in fewer bits.")
 def main(prompt: str, count: int, device: str | None, scheme: str | None) -> None:
     """Continue a prompt with GPT-2."""

@@ -58,7 +58,7 @@ def network(classes: int) -> nn.Module:
 @click.option("--epochs", type=click.IntRange(1), default=6)
 @click.option("--folder", type=click.Path(file_okay=False), help="For logs and checkpoints. A run there is resumed.")
 @click.option("--seed", type=click.IntRange(0), default=0)
-@click.option("--device", help="One of `brazier devices`.  [default: BRAZIER_DEVICE, or cpu]")
+@click.option("--device", help="One of `brazier info`.  [default: BRAZIER_DEVICE, or cpu]")
 def main(images: Path | None, size: int, epochs: int, folder: str | None, seed: int, device: str | None) -> None:
     """Train a classifier on the subfolders of IMAGES."""
     try:

@@ -64,7 +64,7 @@ def step(model: nn.Module, batch: list[bz.Tensor]) -> train.Output:
 @click.option("--epochs", type=click.IntRange(1), default=12)
 @click.option("--folder", type=click.Path(file_okay=False), help="For logs and checkpoints. A run there is resumed.")
 @click.option("--seed", type=click.IntRange(0), default=0)
-@click.option("--device", help="One of `brazier devices`.  [default: BRAZIER_DEVICE, or cpu]")
+@click.option("--device", help="One of `brazier info`.  [default: BRAZIER_DEVICE, or cpu]")
 def main(full: bool, epochs: int, folder: str | None, seed: int, device: str | None) -> None:
     """Train a classifier of handwritten digits."""
     try:

@@ -58,7 +58,7 @@ def make_learner(inputs: int, actions: Any, steps: int) -> rl.PPO:
 @click.option("--seed", default=0)
 @click.option("--folder", type=click.Path(file_okay=False), help="Where logs and checkpoints go.")
 @click.option("--resume", is_flag=True, help="Go on with the run in the folder.")
-@click.option("--device", help="One of `brazier devices`.  [default: BRAZIER_DEVICE, or cpu]")
+@click.option("--device", help="One of `brazier info`.  [default: BRAZIER_DEVICE, or cpu]")
 def main(
     name: str,
     steps: int,

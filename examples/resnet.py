@@ -110,7 +110,7 @@ def download(repository: str, filename: str) -> str:
 @click.command(context_settings={"show_default": True})
 @click.argument("photo", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--top", type=click.IntRange(1, 1000), default=5, help="How many of the likeliest classes to show.")
-@click.option("--device", help="One of `brazier devices`.  [default: BRAZIER_DEVICE, or cpu]")
+@click.option("--device", help="One of `brazier info`.  [default: BRAZIER_DEVICE, or cpu]")
 def main(photo: Path | None, top: int, device: str | None) -> None:
     """Classify a photo with ResNet-50."""
     try:

@@ -1,17 +1,41 @@
 """What every test shares: the devices to run on, the seed, and the `--wide` and `--thorough` options."""
 
+import inspect
+import os
+import re
+
 import numpy as np
 import pytest
 
 import brazier as bz
 
 SEED = 0
-DEVICES = [str(device) for device in bz.devices()]
+#: With `TEST_DEVICE=wgpu`, only the tests that take a device run, and only on that one.
+CHOSEN = [str(bz.empty(0, device=name).device) for name in os.environ.get("TEST_DEVICE", "").split()]
+DEVICES = CHOSEN or [str(device) for type in ("cpu", "numpy", "cuda") for device in bz.devices(type)]
 
 
 def pytest_addoption(parser):
     parser.addoption("--wide", action="store_true", help="also run the further dtypes and seeds that CI runs")
     parser.addoption("--thorough", action="store_true", help="also run the sweeps that compile thousands of kernels")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A test of a dtype that its device says it lacks is skipped."""
+    try:
+        return (yield)
+    except bz.DTypeError as error:
+        lacked = re.match(r"The (\S+) device has no (\w+)\.", str(error))
+        if lacked and _dtype_is_named(item, lacked[2]):
+            pytest.skip(f"{lacked[1]} has no {lacked[2]}")
+        raise
+
+
+def _dtype_is_named(item, name):
+    """Whether the test asks for the dtype. If Brazier chose it, that is a fault."""
+    words = {"float64": "float64|double|complex128"}.get(name, name)
+    return bool(re.search(words, item.name + inspect.getsource(item.function)))
 
 
 def pytest_configure(config):
@@ -20,6 +44,8 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
+    if CHOSEN:
+        items[:] = [item for item in items if any(name in item.name for name in CHOSEN)]
     if not config.getoption("--thorough"):
         for item in items:
             if item.get_closest_marker("thorough"):
@@ -30,7 +56,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(params=DEVICES)
 def device(request):
-    """The name of each device that works here."""
+    """The name of each device under test."""
     return request.param
 
 

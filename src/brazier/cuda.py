@@ -42,7 +42,7 @@ def _backend(device: _Gpu) -> Any:
 
 
 def device_count() -> int:
-    return sum(device.type == "cuda" for device in registry.devices())
+    return len(registry.devices("cuda"))
 
 
 def is_available() -> bool:
@@ -120,6 +120,6 @@ def reset_peak_memory_stats(device: _Gpu = None) -> None:
 
 def empty_cache() -> None:
     """Gives the driver back all the memory that no tensor holds."""
-    for device in registry.devices():
-        if device.type == "cuda" and device._backend is not None:
+    for device in registry.opened():
+        if device.type == "cuda":
             device._backend.release_memory()

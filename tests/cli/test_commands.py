@@ -14,11 +14,13 @@ def run():
     bz.set_default_device(None)
 
 
-def test_devices_lists_each_and_marks_the_default(run):
+def test_info_lists_each_device_or_why_it_is_absent(run):
     bz.set_default_device("numpy")
-    lines = run("devices").output.splitlines()
-    assert [line.split()[0] for line in lines] == [str(device) for device in bz.devices()]
-    assert [line for line in lines if "default" in line] == ["numpy (default)"]
+    output = run("info", COLUMNS="400").output
+    rows = {line.split()[0]: line for line in output.splitlines() if line.startswith(" ")}
+    assert all(" all" in rows[str(device)] for device in bz.devices())
+    assert "cuda:0" in rows or re.search("driver|pip install", rows["cuda"])
+    assert "Default device: numpy" in output
 
 
 def test_version(run):

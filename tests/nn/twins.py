@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import brazier as bz
+from tests.conftest import DEVICES
 
 
 def normal(*shape, seed=0):
@@ -52,7 +53,7 @@ def on_devices(rows, everywhere=(), name=str):
             marks=() if device == "numpy" or name(row).startswith(tuple(everywhere)) else pytest.mark.thorough,
         )
         for row in rows
-        for device in map(str, bz.devices())
+        for device in DEVICES
     ]
 
 

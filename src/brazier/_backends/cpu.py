@@ -203,6 +203,7 @@ class CpuBackend(StreamBackend):
     def __init__(self, device: Device) -> None:
         self._threads = host.thread_count()
         super().__init__(device, CpuTarget(host.processor(), self._threads), Pool(str(device), allocate))
+        self.hardware = f"{host.processor().name} with {self._threads} threads"
         self._codes: Memo[Kernel, _Code] = Memo(1 << 13)
         self._arena: tuple[int, Any] = allocate(0)
 
@@ -269,7 +270,7 @@ class CpuBackend(StreamBackend):
         return stored.transpose(inverse_permutation(block.order)).copy()
 
 
-def available() -> list[Device]:
+def available(type: str) -> list[Device]:
     return [Device("cpu")]
 
 

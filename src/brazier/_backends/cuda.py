@@ -6,23 +6,20 @@ grid. So one graph serves every run of a plan: a run copies the table and launch
 
 from __future__ import annotations
 
-import copy
 import functools
 import struct
 from typing import Any, NamedTuple
-from weakref import ref
 
 import numpy as np
 
 from brazier import _lang as lang
 from brazier._backends.plans import Sizes, Table
-from brazier._backends.stream import StreamBackend, hold
-from brazier._backends.trace import Trace
+from brazier._backends.queued import MAX_CHECKS, QueuedBackend
+from brazier._backends.stream import hold
 from brazier._codegen.cuda import SYMBOL, Source, print_cuda
 from brazier._core import dtypes, settings
 from brazier._core.counters import COUNTERS
 from brazier._core.device import Device
-from brazier._core.errors import DeviceError, index_error
 from brazier._core.memo import Memo
 from brazier._core.shapes import inverse_permutation
 from brazier._core.sizes import Varying
@@ -34,17 +31,11 @@ from brazier._ops.elementwise import COPY
 from brazier._ops.op import Array
 from brazier._ops.signature import Signature, Spec, signature_of
 from brazier._ops.value import Backend, Value
+from brazier._runtime.cuda import compiler, exchange
+from brazier._runtime.cuda.context import Context, Handle, device_count
+from brazier._runtime.cuda.staging import Staging
+from brazier._runtime.cuda.tensor_maps import MAP_WORDS, encode
 from brazier._runtime.pool import Block, Pool, size_class
-
-try:
-    from brazier._runtime.cuda import compiler, exchange
-    from brazier._runtime.cuda.context import Context, Handle, device_count
-    from brazier._runtime.cuda.staging import Staging
-    from brazier._runtime.cuda.tensor_maps import MAP_WORDS, encode
-except ImportError as error:
-    raise DeviceError(f'cuda: the `cuda` extra is missing ({error}). Run `pip install "brazier-ml[cuda]"`.') from None
-
-_MAX_CHECKS = 1 << 16
 
 
 def _address(array: Array) -> int:
@@ -177,20 +168,17 @@ class _Binding:
         return self.finish()  # The stream's order protects the blocks.
 
 
-class CudaBackend(StreamBackend):
+class CudaBackend(QueuedBackend):
     def __init__(self, device: Device) -> None:
         self.context = context = Context(device.index or 0)
         gpu = Gpu(context.name, context.capability, context.processors, context.shared_bytes)
         super().__init__(device, GpuTarget(gpu), Pool(str(device), context.allocate))
+        self.hardware = context.name
         self._codes: Memo[Variant, _Code] = Memo(1 << 13)
         self._arena, self._arena_bytes = context.allocate(0), 0
         self._staging = Staging(context)
-        self._flags = context.host_words(_MAX_CHECKS)
+        self._flags = context.host_words(MAX_CHECKS)
         self._flags[:] = 0
-        #: The latest run, if its index checks have not been looked at: its binding, values and blocks.
-        self._unverified: tuple[_Binding, list[ref[Value]], list[Block]] | None = None
-        #: The traces that read a result which has since been found to depend on a bad index.
-        self._spoiled: dict[Trace, IndexError] = {}
 
     def compile(self, plan: Plan, table: Table) -> _Executable:
         self.context.enter()
@@ -247,12 +235,6 @@ class CudaBackend(StreamBackend):
         self.context.receive(_address(stored), block.address, stored.nbytes)
         return stored if block.order is None else stored.transpose(inverse_permutation(block.order)).copy()
 
-    def download(self, value: Value) -> Array:
-        with self._lock:
-            self._computed(value)
-            self._verify()
-            return super().download(value)
-
     def copy_out(self, value: Value, stream: int | None) -> tuple[int, Handle]:
         """A row-major copy for another library's stream: its address, and what keeps it there."""
         with self._lock:
@@ -273,63 +255,22 @@ class CudaBackend(StreamBackend):
             exchange.copy_in(self.context, block, address, nbytes, is_ordered=is_ordered)
             return hold(Value(spec), block)
 
-    def synchronize(self) -> None:
-        with self._lock:
-            super().synchronize()
-            self.context.wait()
-            if failures := self._verify():
-                raise IndexError(*failures[0].args)
+    def wait(self) -> None:
+        self.context.wait()
+
+    def failed_checks(self, count: int) -> list[int]:
+        self.context.wait()
+        failed = self._flags[:count].nonzero()[0].tolist()
+        self._flags[failed] = 0
+        return failed
 
     def estimate(self, signature: Signature) -> float:
         per_processor = 4e12 if any(spec.dtype.is_half for spec in signature.outputs) else 2e11
         return signature.seconds_at(self.context.processors * per_processor, 2e12)
 
-    def _inputs_of(self, trace: Trace) -> list[Block]:
-        if trace in self._spoiled:
-            raise self._spoiled[trace]
-        return list(trace.inputs)
-
-    def _before_start(self, trace: Trace) -> None:
-        self._verify()
-        if trace in self._spoiled:
-            raise self._spoiled[trace]
-
-    def _retire(self, trace: Trace) -> None:
-        self._spoiled.pop(trace, None)
-        super()._retire(trace)
-
-    def _begin(self, trace: Trace) -> tuple[Any, ...]:
-        values, blocks, binding, _ = run = super()._begin(trace)
-        if values and binding.sizes.limits:
-            self._unverified = binding, list(map(ref, values)), blocks
-        return run
-
-    def _verify(self) -> list[IndexError]:
-        """Waits for the latest run if it checks indices, and spoils whatever depends on a bad one."""
-        if self._unverified is None:
-            return []
-        if self._unfinished is not None:  # Its flags mean nothing until all its launches are queued.
-            self._execute(self._unfinished)
-        self.context.wait()
-        (binding, values, blocks), self._unverified = self._unverified, None
-        flags = self._flags[: len(binding.sizes.limits)]
-        errors: dict[Block, Any] = {}
-        for check in flags.nonzero()[0].tolist():
-            flags[check] = 0
-            for held, home, output in zip(values, binding.table.homes, binding.plan.outputs, strict=True):
-                if output.checks >> check & 1:
-                    errors[blocks[home]] = index_error(binding.plan.checks[check][0], binding.sizes.limits[check])
-                    if (value := held()) is not None:
-                        value.buffer = errors[blocks[home]]
-        for trace in self._pending if errors else ():
-            for block in errors.keys() & trace.inputs.keys():
-                self._spoiled[trace] = errors[block]
-                trace.inputs[copy.copy(errors[block])] = trace.inputs.pop(block)
-        return list(errors.values())
-
 
 @functools.cache
-def available() -> list[Device]:
+def available(type: str) -> list[Device]:
     return [Device("cuda", index) for index in range(device_count())]
 
 

@@ -66,6 +66,8 @@ def _evaluate(op: Op, attrs: tuple[Any, ...], inputs: Sequence[Input]) -> Any:
 
 
 class ReferenceBackend(Backend):
+    hardware = f"NumPy {np.__version__}"
+
     def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
         operands = [_Array(x.buffer, x.spec.dtype) if isinstance(x, Value) else x for x in map(resolved, inputs)]
         with np.errstate(all="ignore"):
@@ -84,7 +86,7 @@ class ReferenceBackend(Backend):
         """Nothing is ever pending."""
 
 
-def available() -> list[Device]:
+def available(type: str) -> list[Device]:
     return [_DEVICE]
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import threading
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from brazier._core import settings
 from brazier._core.device import Device
@@ -12,8 +13,23 @@ from brazier._core.errors import DeviceError
 
 DeviceLike: TypeAlias = Device | str | None
 
-#: Each module has `available() -> list[Device]` and `open_backend(device) -> Backend`.
-_MODULES = {"cpu": "brazier._backends.cpu", "numpy": "brazier._backends.reference", "cuda": "brazier._backends.cuda"}
+#: For each type of device: its module in this package, and what installs the libraries that the module imports.
+#: A module has `available(type) -> list[Device]`, which raises a DeviceError that says why there is none, and
+#: `open_backend(device) -> Backend`. One whose devices have a location also has `locate(device) -> Device`.
+_MODULES = {
+    "cpu": ("cpu", "llvmlite"),
+    "numpy": ("reference", "numpy"),
+    "cuda": ("cuda", "brazier-ml[cuda]"),
+    "rocm": ("rocm", "brazier-ml"),
+    "wgpu": ("webgpu", "brazier-ml[wgpu]"),
+    "vulkan": ("webgpu", "brazier-ml[wgpu]"),
+    "metal": ("webgpu", "brazier-ml[wgpu]"),
+    "torch": ("pytorch", "brazier-ml[torch]"),
+    "candle": ("candle", "brazier-ml[candle]"),
+    "ws": ("remote", "brazier-ml[remote]"),
+    "wss": ("remote", "brazier-ml[remote]"),
+}
+TYPES = tuple(_MODULES)
 
 _opened: dict[DeviceLike, Device] = {}
 _lock = threading.RLock()
@@ -24,31 +40,57 @@ def resolve(name: DeviceLike) -> Device:
     return _opened.get(name) or _open(name)
 
 
+Device._open = resolve
+
+
+def _module(type: str) -> Any:
+    module, requirement = _MODULES[type]
+    try:
+        return importlib.import_module(f"brazier._backends.{module}")
+    except ImportError as error:
+        raise DeviceError(f'{type}: a library is missing ({error}). Run `pip install "{requirement}"`.') from None
+
+
 def _open(name: DeviceLike) -> Device:
     named = Device(settings.DEVICE if name is None else name)
     if named.type not in _MODULES:
-        raise DeviceError(f'There is no device called "{named}". Use one of {", ".join(map(str, devices()))}.')
+        raise DeviceError(f'There is no device called "{named}". The types of device are {", ".join(TYPES)}.')
     with _lock:
-        module = importlib.import_module(_MODULES[named.type])
-        present = module.available()
-        device = next((each for each in present if (each.index or 0) == (named.index or 0)), None)
-        if device is None:
-            raise DeviceError(f'This machine has no "{named}". Use one of {", ".join(map(str, devices()))}.')
+        module = _module(named.type)
+        device = module.locate(named) if hasattr(module, "locate") else _numbered(named)
         if device._backend is None:
             device._backend = module.open_backend(device)
         _opened[name] = _opened[device] = device
         return device
 
 
-def devices() -> list[Device]:
-    """The devices that work on this machine."""
+def _numbered(named: Device) -> Device:
+    present = present_of(named.type)
+    device = next((each for each in present if (each.index or 0) == (named.index or 0)), None)
+    if device is None:
+        raise DeviceError(f'This machine has no "{named}". Of that type it has {", ".join(map(str, present))}.')
+    return device
+
+
+def present_of(type: str) -> list[Device]:
+    """The devices of one type. If there is none, the error says why, and what to install."""
+    return _module(type).available(type)
+
+
+def devices(type: str | None = None) -> list[Device]:
+    """The devices that work on this machine: all of them, or those of one type."""
+    if type is not None and type not in _MODULES:
+        raise DeviceError(f'devices: there is no type called "{type}". The types are {", ".join(TYPES)}.')
     found = []
-    for path in _MODULES.values():
-        try:
-            found += importlib.import_module(path).available()
-        except (ImportError, DeviceError):
-            continue
+    for each in TYPES if type is None else [type]:
+        with contextlib.suppress(DeviceError):
+            found += present_of(each)
     return found
+
+
+def opened() -> list[Device]:
+    """The devices that this process has used."""
+    return list(dict.fromkeys(_opened.values()))
 
 
 def get_default_device() -> Device:
@@ -63,5 +105,5 @@ def set_default_device(device: DeviceLike) -> None:
 
 def synchronize() -> None:
     """Computes every tensor that the program still holds, on every device, and waits for it."""
-    for device in set(_opened.values()):
+    for device in opened():
         device._backend.synchronize()

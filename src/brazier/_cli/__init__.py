@@ -5,13 +5,13 @@ import click
 from brazier import __version__
 from brazier._cli.convert import convert
 from brazier._cli.demo import demo
-from brazier._cli.devices import devices
+from brazier._cli.devices import info
 from brazier._cli.inspect import inspect
 
 __all__ = ["main"]
 
 
-@click.group(commands=[convert, demo, devices, inspect], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(commands=[convert, demo, info, inspect], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="brazier")
 def main() -> None:
     """Brazier: write PyTorch-style code, get compiled speed."""

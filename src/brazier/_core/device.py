@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
+from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._core.errors import DeviceError
+
+#: The types whose names go on with a place in something else, as in "torch:cuda:0" and "ws://host:8765".
+_LOCATED = ("torch", "ws", "wss")
 
 
 class Device:
@@ -14,35 +19,50 @@ class Device:
     Naming a device does not open it. There is one object for each name, so they compare by identity.
     """
 
-    _known: ClassVar[dict[tuple[str, int | None], Device]] = {}
+    _known: ClassVar[dict[str, Device]] = {}
+    #: Set by the registry, which lies above this layer.
+    _open: ClassVar[Callable[[Device], Device]]
 
     type: str
     index: int | None
+    #: What follows the colon, for a device of another library or machine. Otherwise it is empty.
+    location: str
+    _name: str
     _backend: Any  # Set once the device is opened.
 
     def __new__(cls, type: str | Device, index: int | None = None) -> Device:
         if not isinstance(type, str | Device):
             raise DeviceError(f'A device is named by a string such as "cpu", not by {type!r}.')
-        kind, colon, number = str(type).partition(":")
-        if colon:
-            if index is not None or not number.isdecimal():
-                raise DeviceError(f'Cannot read the device "{type}". Write it like "cpu" or "cuda:0".')
-            index = int(number)
+        (kind, colon, rest), location = str(type).partition(":"), ""
+        if colon and index is None and rest.isdecimal():
+            index = int(rest)
+        elif colon and index is None and rest and kind in _LOCATED:
+            location = rest
+        elif colon:
+            raise DeviceError(f'Cannot read the device "{type}". Write it like "cpu" or "cuda:0".')
         device = super().__new__(cls)
-        device.type, device.index, device._backend = kind, index, None
-        return cls._known.setdefault((kind, index), device)
+        device.type, device.index, device.location, device._backend = kind, index, location, None
+        device._name = f"{kind}:{location or index}" if location or index is not None else kind
+        return cls._known.setdefault(device._name, device)
 
     def supports_dtype(self, dtype: DType) -> bool:
-        """Whether tensors of this dtype can live here. Each device that Brazier has takes them all."""
+        """Whether tensors of this dtype can live here. It opens the device."""
         if not isinstance(dtype, DType):
             raise TypeError(f"supports_dtype: expected a dtype such as `brazier.float32`, not {dtype!r}.")
-        return True
+        return dtype.real not in Device._open(self)._backend.lacks
+
+    @property
+    def _widest_float(self) -> DType:
+        """What Brazier's own functions compute in where float32 would lose digits."""
+        return dtypes.float64 if self.supports_dtype(dtypes.float64) else dtypes.float32
 
     def __str__(self) -> str:
-        return self.type if self.index is None else f"{self.type}:{self.index}"
+        return self._name
 
     def __repr__(self) -> str:
-        return f"device(type='{self.type}'" + (")" if self.index is None else f", index={self.index})")
+        if self.index is None:
+            return f"device(type='{self}')"
+        return f"device(type='{self.type}', index={self.index})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Device, (str(self),)

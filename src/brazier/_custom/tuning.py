@@ -40,14 +40,6 @@ def described(x: Any) -> str:
     return getattr(x, "__qualname__", None) or repr(x)
 
 
-def _hardware(device: Device) -> str:
-    if device.type != "cpu":
-        return device._backend.context.name
-    from brazier._runtime.cpu import host  # It imports LLVM.
-
-    return f"{host.processor().name} with {host.thread_count()} threads"
-
-
 def fastest(problem: str, device: Device, configs: Sequence[Config], run: Callable[[Config], list[Tensor]]) -> Config:
     """`run` gives new values for the arrays that the kernel writes to, and leaves the tensors themselves alone."""
     from brazier._runtime import autotune
@@ -63,5 +55,7 @@ def fastest(problem: str, device: Device, configs: Sequence[Config], run: Callab
         return functools.partial(trial, config)
 
     if settings.CHECK_TUNING:  # Configurations may add in different orders.
-        autotune.require_agreement(problem, configs, lambda each: [x.double().numpy() for x in run(each)], slack=1e-2)
-    return autotune.choose(f"{problem} on {_hardware(device)}", configs, prepare)
+        autotune.require_agreement(
+            problem, configs, lambda each: [x.to(device._widest_float).numpy() for x in run(each)], slack=1e-2
+        )
+    return autotune.choose(f"{problem} on {device._backend.hardware}", configs, prepare)

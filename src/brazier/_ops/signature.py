@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from brazier._core import dtypes
 from brazier._core.device import Device
 from brazier._core.dtypes import DType
-from brazier._core.errors import DeviceError
+from brazier._core.errors import DeviceError, DTypeError
 from brazier._core.memo import Memo
 from brazier._core.shapes import Shape, Size
 from brazier._core.sizes import Extent
@@ -40,7 +40,14 @@ NUMBERS = {kind: Spec((), dtype, None, weak=True) for kind, dtype in dtypes.OF_P
 
 def spec_of(shape: Shape, dtype: DType, device: Device) -> Spec:
     key = (shape, dtype, device)
-    return _SPECS.get(key) or _SPECS.keep(key, Spec(*key))
+    return _SPECS.get(key) or _SPECS.keep(key, Spec(shape, _supported(dtype, device), device))
+
+
+def _supported(dtype: DType, device: Device) -> DType:
+    if dtype.real in device._backend.lacks:
+        other = "`.float()`" if dtype.is_floating_point else "`.cfloat()`" if dtype.is_complex else "`.long()`"
+        raise DTypeError(f"The {device} device has no {dtype.name}. Convert with {other} first, or use another device.")
+    return dtype
 
 
 class Boxed:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from brazier._core.device import Device
+from brazier._core.dtypes import DType
 from brazier._ops.op import Array
 from brazier._ops.signature import Signature, Spec
 
@@ -29,6 +30,11 @@ class Value:
 
 class Backend(ABC):
     """One open device."""
+
+    #: What it runs on, in words that stay the same from one process to the next.
+    hardware: str
+    #: The real dtypes that its tensors cannot have.
+    lacks: frozenset[DType] = frozenset()
 
     def __init__(self, device: Device) -> None:
         self.device = device

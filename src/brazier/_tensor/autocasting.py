@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from brazier._autodiff.modes import set_interceptor
+from brazier._backends import registry
 from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._ops.elementwise import CAST
@@ -19,8 +20,10 @@ from brazier._tensor.trees import map_leaves
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_DEFAULT_DTYPES = {"cpu": dtypes.bfloat16, "numpy": dtypes.bfloat16, "cuda": dtypes.float16}
-EVERYWHERE, GPUS, HOSTS = frozenset(_DEFAULT_DTYPES), frozenset(["cuda"]), frozenset(["cpu", "numpy"])
+EVERYWHERE = frozenset(registry.TYPES)
+GPUS = EVERYWHERE & {"cuda", "rocm", "wgpu", "vulkan", "metal"}
+HOSTS = EVERYWHERE - GPUS
+_DEFAULT_DTYPES = {type: dtypes.float16 if type in GPUS else dtypes.bfloat16 for type in registry.TYPES}
 _NARROW = (dtypes.float16, dtypes.bfloat16)
 _ELIGIBLE = (*_NARROW, dtypes.float32)
 
@@ -156,7 +159,7 @@ class autocast:  # noqa: N801
     """Inside it, products, convolutions and attention run in `dtype`, and ops that need the range in float32.
 
     It is a context manager and a decorator, and touches only tensors on `device_type` that are not float64. The
-    default dtype is float16 on "cuda" and bfloat16 elsewhere. A backward pass uses the dtypes of its forward pass.
+    default dtype is float16 on GPUs and bfloat16 elsewhere. A backward pass uses the dtypes of its forward pass.
     """
 
     def __init__(
@@ -164,7 +167,7 @@ class autocast:  # noqa: N801
     ) -> None:
         present = _setting("autocast", device_type)
         self.fast_dtype = dtype or present.dtype
-        if enabled and self.fast_dtype not in (_ELIGIBLE if device_type.startswith("cuda") else _NARROW):
+        if enabled and self.fast_dtype not in (_ELIGIBLE if device_type.partition(":")[0] in GPUS else _NARROW):
             warnings.warn(f"autocast: {dtype} is neither float16 nor bfloat16, so autocast is off.", stacklevel=2)
             enabled = False
         self.device, self._enabled = device_type.partition(":")[0], bool(enabled)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from brazier._backends import registry
 from brazier._backends.registry import synchronize
 from brazier._core import dtypes, settings
 from brazier._core.device import Device
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def _open_backends() -> list[Any]:
-    return [device._backend for device in list(Device._known.values()) if device._backend is not None]
+    return [device._backend for device in registry.opened()]
 
 
 def flush() -> None:

@@ -1,0 +1,91 @@
+"""What GPUs share: a run is queued and Python goes on, so its index checks are looked at later."""
+
+from __future__ import annotations
+
+import copy
+from abc import abstractmethod
+from typing import Any
+from weakref import ref
+
+from brazier._backends.stream import StreamBackend
+from brazier._backends.trace import Trace
+from brazier._core.device import Device
+from brazier._core.errors import index_error
+from brazier._kernels.target import Target
+from brazier._ops.op import Array
+from brazier._ops.value import Value
+from brazier._runtime.pool import Block, Pool
+
+#: The most index checks in one plan.
+MAX_CHECKS = 1 << 16
+
+
+class QueuedBackend(StreamBackend):
+    def __init__(self, device: Device, target: Target, pool: Pool) -> None:
+        super().__init__(device, target, pool)
+        #: The latest run, if its index checks have not been looked at: its binding, values and blocks.
+        self._unverified: tuple[Any, list[ref[Value]], list[Block]] | None = None
+        #: The traces that read a result which has since been found to depend on a bad index.
+        self._spoiled: dict[Trace, IndexError] = {}
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Returns when the queue is empty."""
+
+    @abstractmethod
+    def failed_checks(self, count: int) -> list[int]:
+        """Waits, and tells which of the first `count` flags are set. It clears them."""
+
+    def download(self, value: Value) -> Array:
+        with self._lock:
+            self._computed(value)
+            self._verify()
+            return super().download(value)
+
+    def synchronize(self) -> None:
+        with self._lock:
+            super().synchronize()
+            self.wait()
+            if failures := self._verify():
+                raise IndexError(*failures[0].args)
+
+    def _inputs_of(self, trace: Trace) -> list[Block]:
+        if trace in self._spoiled:
+            raise self._spoiled[trace]
+        return list(trace.inputs)
+
+    def _before_start(self, trace: Trace) -> None:
+        self._verify()
+        if trace in self._spoiled:
+            raise self._spoiled[trace]
+
+    def _retire(self, trace: Trace) -> None:
+        self._spoiled.pop(trace, None)
+        super()._retire(trace)
+
+    def _begin(self, trace: Trace) -> tuple[Any, ...]:
+        values, blocks, binding, _ = run = super()._begin(trace)
+        if values and binding.sizes.limits:
+            self._unverified = binding, list(map(ref, values)), blocks
+        return run
+
+    def _verify(self) -> list[IndexError]:
+        """Waits for the latest run if it checks indices, and spoils whatever depends on a bad one."""
+        if self._unverified is None:
+            return []
+        if self._unfinished is not None:  # Its flags mean nothing until all its launches are queued.
+            self._execute(self._unfinished)
+        failed = self.failed_checks(len(self._unverified[0].sizes.limits))
+        (binding, values, blocks), self._unverified = self._unverified, None
+        errors: dict[Block, Any] = {}
+        for check in failed:
+            for held, home, output in zip(values, binding.table.homes, binding.plan.outputs, strict=True):
+                if output.checks >> check & 1:
+                    errors[blocks[home]] = index_error(binding.plan.checks[check][0], binding.sizes.limits[check])
+                    if (value := held()) is not None:
+                        value.buffer = errors[blocks[home]]
+        for trace in self._pending if errors else ():
+            for block in errors.keys() & trace.inputs.keys():
+                self._spoiled[trace] = errors[block]
+                trace.inputs[copy.copy(errors[block])] = trace.inputs.pop(block)
+        return list(errors.values())
