@@ -32,6 +32,8 @@ NUM_THREADS = _thread_count(os.environ.get("BRAZIER_NUM_THREADS", ""))
 CPU_TARGET = os.environ.get("BRAZIER_CPU_TARGET") or None
 #: Whether autotune compares what its candidates compute.
 CHECK_TUNING = os.environ.get("BRAZIER_CHECK_TUNING", "") not in ("", "0")
+#: Whether `wgpu` keeps to the features and limits that every adapter has.
+WGPU_PORTABLE = os.environ.get("BRAZIER_WGPU_PORTABLE", "") not in ("", "0")
 #: Not a variable: `set_float32_matmul_precision` changes it.
 MATMUL_PRECISION = "highest"
 _CACHE_DIR = os.environ.get("BRAZIER_CACHE_DIR")

@@ -16,10 +16,10 @@ from brazier._fusion.graph import INPUT, RESULT, Node
 from brazier._fusion.indices import Axis, Index, Term, flat, leaves, unify
 from brazier._fusion.stages import Stage, stages_of
 from brazier._fusion.storing import Storage
-from brazier._kernels.target import Routine
+from brazier._kernels.target import Routine, Target
 
 # Bounds on one kernel, for the sake of registers, prefetchers and the compiler's time.
-_MAX_TERMS, _MAX_LOADS = 300, 40
+_MAX_TERMS = 300
 # How many groups back a stage looks for one that reads the same memory.
 _NEIGHBOURS = 8
 
@@ -125,7 +125,7 @@ def indices_in(roots: Iterable[Term | Index]) -> list[Index]:
     return [item for item in pending if isinstance(item, Index)]
 
 
-def _may_join(group: Group, stage: Stage, needs: Iterable[Group]) -> bool:
+def _may_join(group: Group, stage: Stage, needs: Iterable[Group], most_loads: int) -> bool:
     if group.kind == "product":
         kinds_fit = stage.kind == "map" and not stage.is_fenced
     else:
@@ -138,7 +138,7 @@ def _may_join(group: Group, stage: Stage, needs: Iterable[Group]) -> bool:
         # Tied to far larger work, a small group's results would come too late to be used inside that work.
         and _has_all(group, [other for other in needs if other.points > 64 * group.points and other.kind == "reduce"])
         and sum(each.size for each in group.stages) + stage.size <= _MAX_TERMS
-        and len({load.attr for load in group.loads() + stage.loads}) <= _MAX_LOADS
+        and len({load.attr for load in group.loads() + stage.loads}) <= most_loads
     )
 
 
@@ -161,8 +161,8 @@ def _outline(stage: Stage) -> tuple[Any, ...]:
 
 
 class _Grouping:
-    def __init__(self, small_stage: int) -> None:
-        self.small_stage = small_stage
+    def __init__(self, target: Target) -> None:
+        self.small_stage, self.most_loads = target.small_stage, target.most_loads
         #: By the kind and the sizes of its first stage, the latest small group.
         self.small: dict[tuple[Any, ...], Group] = {}
         self.groups: list[Group] = []
@@ -200,7 +200,9 @@ class _Grouping:
             candidates += [group for group in self.groups[: -_NEIGHBOURS - 1 : -1] if group not in needs]
         if stage.after is not None:
             needs.append(self.homes[stage.after])
-        joined = (group for group in candidates if _may_join(group, stage, needs) and _join(group, stage))
+        joined = (
+            group for group in candidates if _may_join(group, stage, needs, self.most_loads) and _join(group, stage)
+        )
         self.homes[stage] = home = next(joined, None) or self._beside_a_stranger(stage, needs) or self._new(stage)
         if not home.stages and stage.kind in ("map", "reduce") and home.points <= self.small_stage:
             self.small[_outline(stage)] = home
@@ -210,7 +212,12 @@ class _Grouping:
 
     def _beside_a_stranger(self, stage: Stage, needs: list[Group]) -> Group | None:
         group = self.small.get(_outline(stage))
-        if group is None or stage.is_plain_copy or not _has_all(group, needs) or not _may_join(group, stage, needs):
+        if (
+            group is None
+            or stage.is_plain_copy
+            or not _has_all(group, needs)
+            or not _may_join(group, stage, needs, self.most_loads)
+        ):
             return None
         return group if _join(group, stage, is_stranger=True) else None
 
@@ -231,8 +238,8 @@ class _Grouping:
         return done
 
 
-def form_groups(storage: Storage, small_stage: int) -> list[Group]:
-    grouping = _Grouping(small_stage)
+def form_groups(storage: Storage, target: Target) -> list[Group]:
+    grouping = _Grouping(target)
     for node in storage.nodes:
         if isinstance(node.op, Routine):
             grouping.add_call(node)

@@ -134,7 +134,7 @@ class _Emitter:
         self._plan = Plan([self._buffers[node] for node in inputs])
 
     def emit(self, outputs: Sequence[Node]) -> Plan:
-        plan, groups = self._plan, form_groups(self._storage, self._target.small_stage)
+        plan, groups = self._plan, form_groups(self._storage, self._target)
         reads = [group.reads() for group in groups]
         readers = Counter(node for nodes in reads for node in nodes)
         needed = self._lasting | set(readers)

@@ -40,6 +40,8 @@ class Point:
         self.lanes = 1
         #: The lanes that lie inside the vector axis, or None for all of them.
         self.mask: Value | None = None
+        #: False where a spare thread repeats a point. What it reads may be overwritten already, so it reports nothing.
+        self.is_real: Expr = True
 
     def at(self, coordinates: Mapping[int, Expr]) -> Point:
         """The point with more axes fixed."""
@@ -115,6 +117,7 @@ class Point:
             index = lang.where(index < 0, index + size, index)
         inside = lang.within(index, size)
         active = lang.both(mask, self.mask if index.lanes > 1 else None)
+        active = lang.both(active, None if self.is_real is True else self.is_real)
         _raise_flag(flags, flag, ~inside if active is None else ~inside & active)
         return lang.where(inside, index, 0).to(lang.ramp(1).dtype)
 

@@ -52,6 +52,8 @@ class Routine(ABC):
 class Target(ABC):
     #: Unrelated stages of up to so many points share a kernel, as a launch costs more than they do.
     small_stage = 0
+    #: Stages are not joined into a kernel that reads more buffers than this.
+    most_loads = 40
 
     @abstractmethod
     def rewrite(self, op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ class Dialect:
     index: DType
     #: Whether the target has fast float32 transcendentals, or needs the language's polynomials.
     has_math: bool
+    #: Gives the result of a function of the C math library that the target lacks, and None for one that it has.
+    library: Callable[[str, list[Any]], Any] = lambda name, args: None
 
 
 class Builder:

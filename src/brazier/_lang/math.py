@@ -43,7 +43,7 @@ def _float32_version(polynomial: Callable[[Value], Value]) -> Callable[[Expr], V
     return choose
 
 
-def _horner(x: Value, coefficients: Sequence[float]) -> Value:
+def horner(x: Value, coefficients: Sequence[float]) -> Value:
     result: Expr = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         result = fma(result, x, coefficient)
@@ -55,7 +55,7 @@ def _exp_parts(x: Value) -> tuple[Value, Value]:
     shifted = fma(x, 1 / math.log(2), _ROUNDER)
     whole = shifted - _ROUNDER
     rest = fma(whole, -_LN2_LOW, fma(whole, -_LN2_HIGH, x))
-    return _horner(rest, _EXP), shifted.bitcast(int32) - 0x4B400000
+    return horner(rest, _EXP), shifted.bitcast(int32) - 0x4B400000
 
 
 def _power_of_two(exponent: Value) -> Value:
@@ -91,7 +91,7 @@ def log(x: Value) -> Value:
     exponent = (bits - 0x3F3504F3) >> 23  # So that the mantissa lies between sqrt(1/2) and sqrt(2).
     f = (bits - (exponent << 23)).bitcast(float32) - 1.0
     whole = exponent.to(float32) - where(subnormal, 23.0, 0.0)
-    tail = fma(f * f, fma(f, _horner(f, _LOG), -0.5), whole * _LN2_LOW)
+    tail = fma(f * f, fma(f, horner(f, _LOG), -0.5), whole * _LN2_LOW)
     result = fma(whole, _LN2_HIGH, f + tail)
     return where((x > 0.0) & (x < math.inf), result, where(x == 0.0, -math.inf, where(x < 0.0, math.nan, x)))
 
@@ -99,7 +99,7 @@ def log(x: Value) -> Value:
 @_float32_version
 def tanh(x: Value) -> Value:
     size, square = abs(x), x * x
-    near_zero = fma(size * square, _horner(square, _TANH), size)
+    near_zero = fma(size * square, horner(square, _TANH), size)
     far = 1.0 - 2.0 / (moderate_exp(2.0 * minimum(10.0, size)) + 1.0)
     return intrinsic("copysign", where(size < 0.625, near_zero, far), x)
 
@@ -107,8 +107,8 @@ def tanh(x: Value) -> Value:
 @_float32_version
 def erf(x: Value) -> Value:
     size = minimum(4.0, abs(x))
-    near_zero = fma(size, _horner(size * size, _ERF), size)
-    far = 1.0 - moderate_exp(_horner(size, _LOG_ERFC))
+    near_zero = fma(size, horner(size * size, _ERF), size)
+    far = 1.0 - moderate_exp(horner(size, _LOG_ERFC))
     return intrinsic("copysign", where(size < 1.0, near_zero, far), x)
 
 
@@ -118,9 +118,9 @@ def normal_cdf(x: Value) -> Value:
         return 0.5 + 0.5 * erf(x * math.sqrt(0.5))
     size = minimum(6.0, abs(x))
     if active().dialect.has_math:
-        tails = intrinsic("fast_exp2", size * _horner(size, [each / math.log(2) for each in _LOG_TAIL]))
+        tails = intrinsic("fast_exp2", size * horner(size, [each / math.log(2) for each in _LOG_TAIL]))
     else:
-        tails = moderate_exp(size * _horner(size, _LOG_TAIL))
+        tails = moderate_exp(size * horner(size, _LOG_TAIL))
     return 0.5 + intrinsic("copysign", fma(tails, -0.5, 0.5), x)
 
 
@@ -132,7 +132,7 @@ def _sine(x: Value, quarter_turns: int) -> Value:
     rest = fma(turns, -_HALF_PI_LOW, fma(turns, -math.pi / 2, wide)).to(float32)
     quadrant = turns.to(int32) + quarter_turns
     square = rest * rest
-    result = where((quadrant & 1) == 0, fma(rest * square, _horner(square, _SIN), rest), _horner(square, _COS))
+    result = where((quadrant & 1) == 0, fma(rest * square, horner(square, _SIN), rest), horner(square, _COS))
     result = where((quadrant & 2) == 0, result, -result)
     huge = abs(x) > 2.0**22  # Past what two parts of pi can reduce.
     if fold_lanes(huge, operator.or_):

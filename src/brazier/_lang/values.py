@@ -229,6 +229,8 @@ def _floor_divmod(a: Expr, b: Expr) -> tuple[Value, Value]:
 def intrinsic(name: str, *operands: Expr) -> Value:
     """A function of the C math library, by its double-precision name."""
     args = [as_float(x) for x in unify(*operands)]
+    if (result := active().dialect.library(name, args)) is not None:
+        return result
     return active().pure(Value, "math", args[0].type, *args, attr=name)
 
 

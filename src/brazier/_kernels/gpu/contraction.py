@@ -1,4 +1,4 @@
-"""Matrix products and convolutions, with the elementwise work that follows them.
+"""Matrix products and convolutions on tensor cores, with the elementwise work that follows them.
 
 A block owns one tile of the result. It keeps several tiles of both operands on their way into shared memory while
 its warps multiply the oldest. The result then passes through shared memory, so that the epilogue reads and writes
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from brazier import _lang as lang
 from brazier._core.shapes import numel
 from brazier._kernels.evaluation import Point
-from brazier._kernels.gpu.tiles import Matrix, Staging, by_arithmetic, fetch, on_tensor_cores, spill
+from brazier._kernels.gpu.tiles import Matrix, Staging, fetch, on_tensor_cores, spill
 from brazier._kernels.program import Product, Program
 from brazier._lang import WARP, Expr, dot, split, unravel, unroll
 
@@ -25,7 +25,6 @@ class Tiling(NamedTuple):
     warp_rows: int
     warp_columns: int
     stages: int
-    uses_tensor_cores: bool
     #: The epilogue's vector width.
     lanes: int
 
@@ -41,16 +40,22 @@ def tile_of(task: Expr, down: Expr, across: Expr) -> tuple[Expr, Expr, Expr]:
     return item, patch * _PATCH + row, column
 
 
+def operands_of(product: Product, batch: list[Expr]) -> tuple[Matrix, Matrix]:
+    (a_batch, a_rows, a_inner), (b_batch, b_column, b_inner) = product.a_strides(), product.b_strides()
+    a, b = (x.buffer + x.offset + dot(batch, strides) for x, strides in ((product.a, a_batch), (product.b, b_batch)))
+    return (
+        Matrix(a, product.rows, a_rows, product.inner, a_inner),
+        Matrix(b, (product.columns,), (b_column,), product.inner, b_inner),
+    )
+
+
 @lang.kernel
 def contraction(product: Product, epilogue: Program, tiling: Tiling) -> None:
     height, width, depth, stages = tiling.a.lines, tiling.b.lines, tiling.a.depth, tiling.stages
     rows, thread, element = numel(product.rows), lang.special("thread"), product.a.buffer.dtype
     item, down, across = tile_of(lang.special("task"), lang.pieces(rows, height), lang.pieces(product.columns, width))
     batch, first_row, first_column = unravel(item, product.batch), down * height, across * width
-    (a_batch, a_rows, a_inner), (b_batch, b_column, b_inner) = product.a_strides(), product.b_strides()
-    a = Matrix(product.a.buffer + product.a.offset + dot(batch, a_batch), product.rows, a_rows, product.inner, a_inner)
-    b_start = product.b.buffer + product.b.offset + dot(batch, b_batch)
-    b = Matrix(b_start, (product.columns,), (b_column,), product.inner, b_inner)
+    a, b = operands_of(product, batch)
 
     stage_size, pitch = tiling.a.size + tiling.b.size, width + 8
     shared = lang.allocate(
@@ -69,7 +74,6 @@ def contraction(product: Product, epilogue: Program, tiling: Tiling) -> None:
     warp_row, warp_column = split(thread >> 5, tiling.warp_columns)
     row, column = warp_row * warp_height, warp_column * warp_width
     totals = [[lang.constant(0, product.dtype, 4)] * (warp_width // 8) for _ in unroll(warp_height // 16)]
-    multiply = on_tensor_cores if tiling.uses_tensor_cores else by_arithmetic
     for step in range(stages - 1):
         request(step)
     for step in range(steps):
@@ -77,7 +81,7 @@ def contraction(product: Product, epilogue: Program, tiling: Tiling) -> None:
         lang.barrier()
         request(step + (stages - 1))
         stage = shared + split(step, stages)[1] * stage_size
-        totals = multiply(totals, (stage, tiling.a, row), (stage + tiling.a.size, tiling.b, column))
+        totals = on_tensor_cores(totals, (stage, tiling.a, row), (stage + tiling.a.size, tiling.b, column))
 
     lang.barrier()
     results = shared.reinterpret(product.dtype)

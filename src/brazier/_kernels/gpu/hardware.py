@@ -10,11 +10,16 @@ from brazier._kernels.launch import Runtime
 
 class Gpu(NamedTuple):
     name: str
-    #: The compute capability, as in 90 for 9.0.
+    #: The compute capability, as in 90 for 9.0. It is 0 for a GPU that is not driven through CUDA.
     capability: int
     processors: int
     #: The most that one block may have.
     shared_bytes: int
+    threads: int = 1024
+    #: The most buffers that one kernel can reach.
+    buffers: int = 1 << 16
+    #: Whether it has atomics for float64.
+    adds_float64: bool = True
 
     def has_tensor_cores(self, dtype: DType) -> bool:
         return dtype.is_half and self.capability >= 80

@@ -77,6 +77,7 @@ def loops(program: Program, layout: Layout) -> None:
     unit = lang.special("task") * layout.teams + team
     is_real = is_multiple(count, layout.teams) or unit < count
     start = Point(program, atomic=True)
+    start.is_real = is_real
     point = _place(start, outer, layout, unit if is_real is True else min(unit, count - 1))
     everywhere, once = split_stores(program)
     point.hoist(unroll(len(program.steps)))

@@ -6,7 +6,8 @@ from typing import Any
 
 from brazier._core import dtypes, settings
 from brazier._core.shapes import Shape, numel
-from brazier._core.sizes import Extent, ceil_div, current
+from brazier._core.sizes import Extent, ceil_div, current, round_up
+from brazier._kernels.gpu.arithmetic import Blocking, Slice, multiply
 from brazier._kernels.gpu.contraction import Tiling, contraction
 from brazier._kernels.gpu.hardware import Gpu, all_multiples
 from brazier._kernels.gpu.panels import PIECE, Axes, source_of
@@ -20,9 +21,22 @@ from brazier._ops.chains import CAT
 from brazier._ops.elementwise import BITCAST, arrange, cast
 from brazier._ops.products import CONTRACT, Roles, contract_by_summing
 from brazier._ops.views import narrow, pad
+from brazier._runtime.autotune import bucket
 
 #: With fewer multiplications than this, a product takes less time than a copy of its operands would.
 _LARGE = 1 << 24
+_WORTH_TUNING = 1 << 28
+BLOCKINGS = [
+    Blocking(128, 128, 16, 8, 8),
+    Blocking(128, 128, 8, 8, 8),
+    Blocking(128, 64, 16, 8, 8),
+    Blocking(64, 128, 16, 8, 8),
+    Blocking(64, 64, 16, 8, 4),
+    Blocking(64, 64, 8, 8, 4),
+    Blocking(32, 32, 16, 4, 4),
+    Blocking(32, 32, 8, 4, 4),
+    Blocking(16, 32, 8, 4, 4),
+]
 SCHEDULES = [
     Schedule(128, 256, 2, takes_turns=False),
     Schedule(128, 192, 2, takes_turns=False),
@@ -132,7 +146,6 @@ def on_warpgroups(gpu: Gpu, product: Product, epilogue: Program, lanes: int) -> 
 
 def on_warps(gpu: Gpu, product: Product, epilogue: Program, lanes: int) -> Launch:
     element, rows, batch = product.a.buffer.dtype, numel(product.rows), numel(product.batch)
-    uses_tensor_cores = gpu.has_tensor_cores(element)
 
     def tiles(height: int, width: int) -> Extent:
         return batch * ceil_div(rows, height) * ceil_div(product.columns, width)
@@ -141,21 +154,58 @@ def on_warps(gpu: Gpu, product: Product, epilogue: Program, lanes: int) -> Launc
         height, width = shape  # Smaller tiles spend more of their time on fetching.
         return ceil_div(current(tiles(height, width)), gpu.processors) * (height * width + 48 * (height + width))
 
-    height, width = min([*[(128, 128), (128, 64), (64, 128)] * uses_tensor_cores, (64, 64), (32, 32)], key=time)
-    depth = (64 if uses_tensor_cores and current(numel(product.inner)) > 32 else 32) // max(1, element.itemsize // 2)
-    (a_batch, a_rows, a_inner), (b_batch, b_column, b_inner) = product.a_strides(), product.b_strides()
-    a = _staging(product.a, height, depth, a_batch, (product.rows, a_rows), (product.inner, a_inner))
-    b = _staging(product.b, width, depth, b_batch, ((product.columns,), (b_column,)), (product.inner, b_inner))
+    height, width = min([(128, 128), (128, 64), (64, 128), (64, 64), (32, 32)], key=time)
+    depth = 64 if current(numel(product.inner)) > 32 else 32
+    a, b = _stagings(product, height, width, depth, 16 // element.itemsize)
     # Two blocks should fit on a processor, so that one computes while the other starts or finishes.
     stages = max(2, min(4, gpu.shared_bytes // 2 // ((a.size + b.size) * element.itemsize)))
-    tiling = Tiling(a, b, 2, 2, stages, uses_tensor_cores, lanes)
+    tiling = Tiling(a, b, 2, 2, stages, lanes)
     assert tiling.threads % WARP == 0 and tiling.threads >= width // lanes
     arguments = (product, epilogue, tiling)
     return launch(contraction, *arguments, tasks=tiles(height, width), work=product.work(), threads=tiling.threads)
 
 
-def _staging(x: Strided, size: int, depth: int, batch: Shape, lines: Axes, inner: Axes) -> Staging:
-    chunk = 16 // x.buffer.dtype.itemsize
+def by_arithmetic(gpu: Gpu, product: Product, epilogue: Program, lanes: int) -> Launch:
+    sizes = (numel(product.batch), numel(product.rows), product.columns, numel(product.inner))
+
+    def parts(blocking: Blocking) -> list[Slice]:
+        return [Slice(x.lines, x.depth, x.along_lines, x.is_aligned) for x in _stagings(product, *blocking[:3], 4)]
+
+    def tiles(blocking: Blocking) -> Extent:
+        return sizes[0] * ceil_div(sizes[1], blocking.height) * ceil_div(sizes[2], blocking.width)
+
+    def time(blocking: Blocking) -> float:
+        height, width, depth, rows, columns = blocking  # Reading shared memory takes as long as 4 multiplications.
+        per_step = height * width * (1 + 4 / rows + 4 / columns) * (1 + 1 / depth) + 16 * (height + width)
+        return ceil_div(current(tiles(blocking)), gpu.processors) * per_step * round_up(current(sizes[3]), depth)
+
+    def launched(blocking: Blocking) -> Launch:
+        arguments = (product, epilogue, blocking, tuple(parts(blocking)), min(lanes, 4))
+        return launch(multiply, *arguments, tasks=tiles(blocking), work=product.work(), threads=blocking.threads)
+
+    size = product.dtype.itemsize
+    fitting = [
+        each
+        for each in BLOCKINGS
+        if 2 * sum(part.size for part in parts(each)) * size <= gpu.shared_bytes
+        and each.rows * each.columns * size <= 256
+    ]
+    best, *others = sorted(fitting, key=time)
+    if product.work() < _WORTH_TUNING or not all(isinstance(each, int) for each in sizes):
+        return launched(best)
+    problem = f"{gpu.name} {product.dtype.name} {list(map(bucket, sizes))} {parts(best)}"
+    return launched(best)._replace(rivals=tuple(map(launched, others[:3])), problem=problem)
+
+
+def _stagings(product: Product, height: int, width: int, depth: int, chunk: int) -> tuple[Staging, Staging]:
+    (a_batch, a_rows, a_inner), (b_batch, b_column, b_inner) = product.a_strides(), product.b_strides()
+    return (
+        _staging(product.a, height, depth, chunk, a_batch, (product.rows, a_rows), (product.inner, a_inner)),
+        _staging(product.b, width, depth, chunk, b_batch, ((product.columns,), (b_column,)), (product.inner, b_inner)),
+    )
+
+
+def _staging(x: Strided, size: int, depth: int, chunk: int, batch: Shape, lines: Axes, inner: Axes) -> Staging:
     along_lines = tuple(inner[1][-1:]) != (1,) and tuple(lines[1][-1:]) == (1,)
     (sizes, strides), (_, other_strides) = (lines, inner) if along_lines else (inner, lines)
     facts = [*sizes[-1:], *strides[:-1], *other_strides, *batch, x.offset]

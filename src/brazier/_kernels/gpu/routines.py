@@ -9,7 +9,7 @@ from typing import Any
 
 from brazier._core import dtypes
 from brazier._core.shapes import Order, Shape, numel
-from brazier._core.sizes import ceil_div, current
+from brazier._core.sizes import ceil_div, current, round_up
 from brazier._kernels.gpu.attention import Operand, Problem, attention, attention_backward
 from brazier._kernels.gpu.hardware import Gpu, all_multiples
 from brazier._kernels.gpu.panels import Mapped, source_of
@@ -54,12 +54,19 @@ class Attention(Routine):
 
     def takes(self, query: Any, value: Any) -> bool:
         """One query is better served by fused sums, and wide heads do not fit in registers and shared memory."""
-        widest = 128 if self._gpu.shared_bytes > 160 << 10 or self._gpu.has_tensor_cores(query.dtype) else 32
-        return (
-            query.shape[-2] != 1
-            and query.dtype is not dtypes.float64
-            and max(query.shape[-1], value.shape[-1]) <= widest
-        )
+        depth = max(query.shape[-1], value.shape[-1])
+        if query.shape[-2] == 1 or query.dtype is dtypes.float64 or depth > 128:
+            return False
+        return self._gpu.has_tensor_cores(query.dtype) or self._plain_blocking("keys", depth) is not None
+
+    def _plain_blocking(self, role: str, depth: int) -> tuple[int, int, int, int] | None:
+        """The largest that fits in shared memory: the owned tiles, two stages of two others, and the weights."""
+        sides, pitch = 1 if role == "forward" else 2, round_up(operator.index(depth), 16) + 8
+        for owned, streamed in ((64, 32), (64, 16), (32, 16), (16, 16)):
+            words = (sides * owned + 4 * streamed) * pitch + sides * owned * (streamed + 4) + 4 * owned
+            if 4 * words <= self._gpu.shared_bytes:
+                return owned, streamed, owned // 16, 0
+        return None
 
     def _launch(self, kernel: Any, role: str, nodes: Sequence[Any], places: Sequence[Any], causal: bool) -> Any:
         """Gives a function from the kernel's other arguments to its launch. The last two operands belong to keys."""
@@ -90,7 +97,8 @@ class Attention(Routine):
             return WARPGROUP_BLOCKS[role, depth > 64] if is_large else (64, 64, 4, 0)
         if units == "warps" and role == "forward":
             return 128 if is_large else 64, 64 if depth <= 64 or not is_large else 32, 4, 0
-        return 64, 64 if units == "warps" and depth <= 64 else 32, 4, 0
+        plain = self._plain_blocking(role, depth) if units == "arithmetic" else None
+        return plain or (64, 64 if depth <= 64 else 32, 4, 0)
 
     def flops(self, nodes: Sequence[Any], causal: bool) -> Shape:
         return (2 if causal else 4, *nodes[0].shape, nodes[1].shape[-2])

@@ -12,6 +12,7 @@ from brazier._core.sizes import Extent, ceil_div, current
 from brazier._kernels.gpu import loops, products, routines
 from brazier._kernels.gpu.hardware import Gpu, all_multiples
 from brazier._kernels.gpu.scan import RunningSum
+from brazier._kernels.gpu.segments import put_in_order
 from brazier._kernels.launch import Launch, launch
 from brazier._kernels.program import Product, Program
 from brazier._kernels.sorting import MergeSort
@@ -60,6 +61,7 @@ class GpuTarget(Target):
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
+        self.most_loads = min(self.most_loads, gpu.buffers - 2)
         #: Enough threads to keep the memory system busy.
         self._crowd = gpu.processors * 512
         self._attention = routines.Attention(gpu)
@@ -88,6 +90,8 @@ class GpuTarget(Target):
             base, values, *indices = inputs
             word = dtypes.float32 if base.dtype.is_floating_point else dtypes.int32
             return cast(PUT(cast(base, word), cast(values, word), *indices, attrs=attrs), base.dtype)
+        if op is PUT and attrs[1] and inputs[0].dtype is dtypes.float64 and not self._gpu.adds_float64:
+            return put_in_order(*inputs, lookup=attrs[0])
         return None
 
     def reduction_parts(self, kept: Extent, reduced: Extent, *, by_columns: bool) -> int:
@@ -114,6 +118,7 @@ class GpuTarget(Target):
             length = max(1, length // lanes)
             each = 4 if points * length >= 4 * self._crowd else 1
             members = min(_power_above(ceil_div(length, each)), 512 if length <= 4096 or points < 64 else 256)
+            members = min(members, self._gpu.threads)
             held = ceil_div(length, members) if isinstance(numel(program.inner), int) and length <= 8 * members else 0
             layout = loops.Layout(axis, lanes, max(1, _THREADS // 2 // members), members, held * (held * lanes <= 32))
         else:
@@ -127,6 +132,8 @@ class GpuTarget(Target):
     def contraction(self, product: Product, epilogue: Program) -> Launch:
         lanes = _widest_vector(epilogue, len(epilogue.outer) - 1)
         arguments = (self._gpu, product, epilogue, lanes)
+        if not self._gpu.has_tensor_cores(product.a.buffer.dtype):
+            return products.by_arithmetic(*arguments)
         newest = products.on_warpgroups(*arguments) if self._gpu.has_warpgroups(product.a.buffer.dtype) else None
         return newest or products.on_warps(*arguments)
 

@@ -1,0 +1,1 @@
+"""WebGPU through the `wgpu` extra, which drives Vulkan, Metal and Direct3D 12."""
