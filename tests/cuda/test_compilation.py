@@ -3,6 +3,8 @@
 import pytest
 
 import brazier as bz
+from brazier._backends.driver import Variant
+from brazier._codegen.cuda import CudaPrinter
 from brazier._kernels.gpu.hardware import Gpu
 from brazier._kernels.gpu.target import GpuTarget
 from tests.jit.families import FAMILIES, plan_for
@@ -16,7 +18,6 @@ GPUS = [Gpu("Turing", 75, 40, 64 << 10), Gpu("Hopper", 90, 132, 227 << 10)]
 )
 @pytest.mark.parametrize("family", FAMILIES)
 def test_kernels_compile_and_fit_in_shared_memory(family, gpu, dtype):
-    from brazier._backends.cuda import Variant
     from brazier._runtime.cuda.compiler import compile_all
 
     if bz.get_default_device().type != "cpu":
@@ -24,7 +25,7 @@ def test_kernels_compile_and_fit_in_shared_memory(family, gpu, dtype):
     plan = plan_for(
         GpuTarget(gpu), lambda: FAMILIES[family](lambda *shape: bz.rand(shape, dtype=dtype, requires_grad=True))
     )
-    sources = [Variant.of(launch).source() for launch in plan.launches]
+    sources = [Variant.of(launch).source(CudaPrinter) for launch in plan.launches]
     assert sources
     assert all(source.shared_bytes <= gpu.shared_bytes for source in sources)
     assert all(code.startswith(b"\x7fELF") for code in compile_all([source.text for source in sources], gpu.capability))

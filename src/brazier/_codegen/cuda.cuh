@@ -1,9 +1,3 @@
-// What printed kernels rely on. Half types travel as their bits, so that no header of the toolkit is needed.
-typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
-typedef unsigned char u8; typedef unsigned short u16; typedef unsigned int u32; typedef unsigned long long u64;
-#define INLINE __device__ __forceinline__
-
-template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Run { T x[N]; };
 template <class To, class From> INLINE To bits_as(From x) { To y; memcpy(&y, &x, sizeof(y)); return y; }
 
 INLINE float from_float16(u16 x) { float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }

@@ -34,6 +34,8 @@ CPU_TARGET = os.environ.get("BRAZIER_CPU_TARGET") or None
 CHECK_TUNING = os.environ.get("BRAZIER_CHECK_TUNING", "") not in ("", "0")
 #: Whether `wgpu` keeps to the features and limits that every adapter has.
 WGPU_PORTABLE = os.environ.get("BRAZIER_WGPU_PORTABLE", "") not in ("", "0")
+#: The folder that ROCm is installed in; None means the usual places.
+ROCM_PATH = os.environ.get("ROCM_PATH") or None
 #: Not a variable: `set_float32_matmul_precision` changes it.
 MATMUL_PRECISION = "highest"
 _CACHE_DIR = os.environ.get("BRAZIER_CACHE_DIR")

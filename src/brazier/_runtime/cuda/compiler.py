@@ -5,14 +5,12 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from cuda.bindings import nvrtc
 
-from brazier._core.counters import COUNTERS
 from brazier._core.errors import KernelError
-from brazier._runtime import disk_cache
+from brazier._runtime.driver.compiler import compile_cached
 
 _LOG = logging.getLogger("brazier.compile")
 # The planner chooses the fused multiply-adds, so that a value has the same bits in every kernel.
@@ -43,15 +41,7 @@ def _compile(text: str, options: Sequence[str]) -> bytes:
 
 
 def compile_all(texts: Sequence[str], capability: int) -> list[bytes]:
-    """The machine code of each text, for one compute capability. Those not on disk are compiled side by side."""
+    """The machine code of each text, for one compute capability."""
     options = (f"--gpu-architecture=sm_{capability}{'a' * (capability == 90)}", *_OPTIONS)
     version = str(_checked(nvrtc.nvrtcVersion()))
-    names = {text: disk_cache.key("nvrtc", version, *options, text) for text in texts}
-    codes = {text: code for text, name in names.items() if (code := disk_cache.read(name)) is not None}
-    missing = [text for text in names if text not in codes]
-    with ThreadPoolExecutor() as threads:
-        for text, code in zip(missing, threads.map(lambda text: _compile(text, options), missing), strict=True):
-            COUNTERS.compiled += 1
-            disk_cache.write(names[text], code)
-            codes[text] = code
-    return [codes[text] for text in texts]
+    return compile_cached(texts, lambda text: _compile(text, options), "nvrtc", version, *options)

@@ -1,45 +1,22 @@
-"""One open GPU: its memory, its loaded kernels, and the stream that all of Brazier's work goes through."""
+"""One open NVIDIA GPU."""
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import itertools
 import os
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from cuda.bindings import driver
 
 from brazier._core.errors import DeviceError
+from brazier._runtime.cuda import tensor_maps
+from brazier._runtime.cuda.calls import checked, queue
+from brazier._runtime.driver.context import Context, Handle, Progress
 from brazier._runtime.pool import Allocation
 
 _ATTRIBUTE = driver.CUdevice_attribute
-
-
-def checked(result: tuple[Any, ...]) -> Any:
-    """What a driver call returned. Raises if it failed."""
-    if result[0]:
-        if result[0] == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-            raise MemoryError("The GPU is out of memory.")
-        raise DeviceError(f"The CUDA driver failed with {result[0].name}.")
-    return result[1] if len(result) == 2 else result[1:]
-
-
-@functools.cache
-def _native(name: str, arguments: int) -> Any:
-    """A driver function as plain C. The bindings run Python code after a call, in which Ctrl-C could land."""
-    library = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
-    return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * arguments)((name, library))
-
-
-def _queue(receipts: list[Any], name: str, *args: int) -> None:
-    """Makes a driver call and appends to `receipts` in one step, which Ctrl-C cannot split."""
-    receipts.extend(itertools.starmap(_native(name, len(args)), (args,)))
-    if receipts[-1]:
-        checked((driver.CUresult(receipts.pop()),))
 
 
 @functools.cache
@@ -51,17 +28,11 @@ def device_count() -> int:
     return checked(driver.cuDeviceGetCount())
 
 
-class Handle:
-    """Something of the driver's that is released when nothing refers to it any more."""
+class CudaContext(Context):
+    pageable_bytes = 64 << 10
 
-    def __init__(self, context: Context, raw: Any, release: Callable[[Any], Any]) -> None:
-        self.raw = raw
-        # Not at once: work in flight may still use it, and the collector may run in the middle of a capture.
-        weakref.finalize(self, context.unused.append, (release, raw)).atexit = False
-
-
-class Context:
     def __init__(self, index: int) -> None:
+        super().__init__()
         device = checked(driver.cuDeviceGet(index))
 
         def attribute(name: str) -> int:
@@ -74,42 +45,28 @@ class Context:
         self.processors = attribute("MULTIPROCESSOR_COUNT")
         self.shared_bytes = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self._raw = checked(driver.cuDevicePrimaryCtxRetain(device))
-        self.unused: list[tuple[Callable[[Any], Any], Any]] = []
-        self._process = os.getpid()
         self.enter()
         self.stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
 
     def enter(self) -> None:
-        """Makes this the calling thread's GPU."""
         if os.getpid() != self._process:
             raise DeviceError('cuda: a forked process cannot use its parent\'s GPU. Start it with "spawn".')
         checked(driver.cuCtxSetCurrent(self._raw))
 
-    def wait(self) -> None:
-        """Waits for the stream, and releases what was dropped before that."""
-        self.enter()
-        dropped = len(self.unused)
+    def _synchronize(self) -> None:
         checked(driver.cuStreamSynchronize(self.stream))
-        for _ in range(min(dropped, len(self.unused))):  # A signal handler may have waited too.
-            release, raw = self.unused.pop(0)
-            checked(release(raw))
 
-    def allocate(self, nbytes: int) -> Allocation:
-        if nbytes >= 1 << 62:
-            raise MemoryError
-        self.enter()
-        if self.unused:
-            self.wait()
-        address = checked(driver.cuMemAlloc(max(nbytes, 1)))
+    def _check(self, result: Any) -> None:
+        checked(result)
+
+    def _allocate(self, nbytes: int) -> Allocation:
+        address = checked(driver.cuMemAlloc(nbytes))
         return int(address), Handle(self, address, driver.cuMemFree)
 
-    def host_words(self, count: int) -> np.ndarray[Any, Any]:
-        """int32s in host memory that kernels can write at the same address. They last as long as the process."""
-        address = checked(driver.cuMemHostAlloc(4 * count, driver.CU_MEMHOSTALLOC_DEVICEMAP))
-        return np.ctypeslib.as_array((ctypes.c_int32 * count).from_address(int(address)))
+    def pin(self, nbytes: int, *, for_kernels: bool) -> int:
+        return int(checked(driver.cuMemHostAlloc(nbytes, driver.CU_MEMHOSTALLOC_DEVICEMAP if for_kernels else 0)))
 
     def send(self, address: int, host: int, nbytes: int) -> None:
-        """Queues a copy. The driver stages pageable memory before it returns, so the host's may change at once."""
         if nbytes:
             checked(driver.cuMemcpyHtoDAsync(address, host, nbytes, self.stream))
 
@@ -121,8 +78,22 @@ class Context:
             checked(driver.cuMemcpyDtoHAsync(host, address, nbytes, self.stream))
         self.wait()
 
+    def new_mark(self) -> Any:
+        return checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+
+    def place(self, mark: Any) -> None:
+        checked(driver.cuEventRecord(mark, self.stream))
+
+    def has_passed(self, mark: Any) -> bool:
+        return not driver.cuEventQuery(mark)[0]
+
+    def wait_for(self, mark: Any) -> None:
+        checked(driver.cuEventSynchronize(mark))
+
+    def encode_map(self, sizes: tuple[int, ...], strides: tuple[int, ...], box: tuple[int, ...]) -> list[int]:
+        return tensor_maps.encode(sizes, strides, box)
+
     def load(self, code: bytes, symbol: str, shared_bytes: int) -> tuple[Any, Handle]:
-        """A kernel, and the module that has to outlive it."""
         module = checked(driver.cuModuleLoadData(code))
         function = checked(driver.cuModuleGetFunction(module, symbol.encode()))
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -132,10 +103,9 @@ class Context:
     def launch(
         self, function: Any, blocks: int, threads: int, shared_bytes: int, arguments: int, receipts: list[Any]
     ) -> None:
-        """`arguments` is the address of an array with the address of each argument."""
         config = self._config
         config.gridDimX, config.blockDimX, config.sharedMemBytes = blocks, threads, shared_bytes
-        _queue(receipts, "cuLaunchKernelEx", config.getPtr(), int(function), arguments, 0)
+        queue(receipts, "cuLaunchKernelEx", config.getPtr(), int(function), arguments, 0)
 
     @functools.cached_property
     def _config(self) -> Any:
@@ -150,7 +120,6 @@ class Context:
         return config
 
     def capture(self, launch_all: Callable[[], None]) -> Handle:
-        """A graph of the launches that a function makes. They do not run."""
         checked(driver.cuStreamBeginCapture(self.stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
         try:
             launch_all()
@@ -162,10 +131,10 @@ class Context:
             driver.cuGraphDestroy(graph)
 
     def replay(self, graph: Handle, receipts: list[Any]) -> None:
-        _queue(receipts, "cuGraphLaunch", int(graph.raw), int(self.stream))
+        queue(receipts, "cuGraphLaunch", int(graph.raw), int(self.stream))
 
-    def time(self, launches: Sequence[Callable[[], None]], receipts: list[Any]) -> list[float]:
-        """The seconds that each launch takes. They run as a graph, so that none waits for Python."""
+    def time(self, launches: Sequence[Callable[[list[Any]], None]], progress: Progress) -> list[float]:
+        """They run as a graph, so that none waits for Python."""
         events = [
             Handle(self, checked(driver.cuEventCreate(0)), driver.cuEventDestroy) for _ in range(len(launches) + 1)
         ]
@@ -175,9 +144,9 @@ class Context:
                 visible = driver.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL
                 checked(driver.cuEventRecordWithFlags(event.raw, self.stream, visible))
                 if launch is not None:
-                    launch()
+                    launch([])
 
         graph = self.capture(launch_all)
-        self.replay(graph, receipts)
+        self.replay(graph, progress.replayed)
         self.wait()
         return [checked(driver.cuEventElapsedTime(a.raw, b.raw)) / 1e3 for a, b in itertools.pairwise(events)]

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from cuda.bindings import driver
 
-from brazier._runtime.cuda.context import Context, Handle, checked
+from brazier._runtime.cuda.calls import checked
+from brazier._runtime.cuda.context import CudaContext
+from brazier._runtime.driver.context import Handle
 from brazier._runtime.pool import Block
 
 
-def _copy(context: Context, target: int, source: int, nbytes: int) -> None:
+def _copy(context: CudaContext, target: int, source: int, nbytes: int) -> None:
     if nbytes:
         checked(driver.cuMemcpyDtoDAsync(target, source, nbytes, context.stream))
 
 
-def copy_out(context: Context, target: Block, source: int, nbytes: int, stream: int | None) -> Handle:
+def copy_out(context: CudaContext, target: Block, source: int, nbytes: int, stream: int | None) -> Handle:
     """Fills a block before `stream` does its next work or, without a stream, before returning. Returns its keeper.
 
     The other library may drop the keeper while its kernels still use the block, so the whole GPU is waited for
@@ -33,7 +35,7 @@ def copy_out(context: Context, target: Block, source: int, nbytes: int, stream: 
     return Handle(context, target, lambda _: driver.cuCtxSynchronize())
 
 
-def copy_in(context: Context, target: Block, source: int, nbytes: int, *, is_ordered: bool) -> None:
+def copy_in(context: CudaContext, target: Block, source: int, nbytes: int, *, is_ordered: bool) -> None:
     """Fills a block and waits, as the source may change afterwards. Unless `is_ordered`, all streams finish first."""
     context.enter()
     if not is_ordered:

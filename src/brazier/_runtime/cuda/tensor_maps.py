@@ -8,10 +8,10 @@ import functools
 from cuda.bindings import driver
 
 from brazier._core.errors import DeviceError
-from brazier._runtime.cuda.context import checked
+from brazier._runtime.cuda.calls import checked
 
-#: The 64-bit words in a map. The first is the tensor's address, so a run can set that without the driver.
-MAP_WORDS = 16
+#: A `CUtensorMap`.
+_Words = ctypes.c_int64 * 16
 _PROBE = 0x7F00_0000_0000
 
 
@@ -33,7 +33,7 @@ def encode(sizes: tuple[int, ...], strides: tuple[int, ...], box: tuple[int, ...
             driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         )
     )
-    address, *rest = (ctypes.c_int64 * MAP_WORDS).from_address(encoded.getPtr())
+    address, *rest = _Words.from_address(encoded.getPtr())
     if address != _PROBE:
         raise DeviceError("cuda: this driver lays tensor maps out in a way that Brazier does not know.")
     return rest
