@@ -24,6 +24,7 @@ from brazier._core.dtypes import (
 from brazier._core.errors import DeviceError, DTypeError, KernelError, OutOfMemoryError, ShapeError
 from brazier._core.shapes import Size
 from brazier._custom.kernel import kernel
+from brazier._custom.wgsl import WgslKernel
 from brazier._store import CheckpointError, load, save
 from brazier._tensor.anomalies import is_anomaly_check_nan_enabled, is_anomaly_enabled
 from brazier._tensor.arranging import (
@@ -155,7 +156,8 @@ unsafe_split = split
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "CheckpointError", "DTypeError", "DeviceError",
     "DoubleTensor", "FloatTensor", "Generator", "HalfTensor", "IntTensor", "KernelError", "LongTensor",
-    "OutOfMemoryError", "Router", "ShapeError", "ShortTensor", "Size", "Tensor", "abs", "absolute", "acos", "acosh",
+    "OutOfMemoryError", "Router", "ShapeError", "ShortTensor", "Size", "Tensor", "WgslKernel",
+    "abs", "absolute", "acos", "acosh",
     "add", "addbmm", "addcdiv", "addcmul", "addmm", "addmv", "addr", "adjoint", "alias_copy", "all", "allclose",
     "amax", "amin", "aminmax", "angle", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
     "arctan2", "arctanh", "argmax", "argmin", "argsort", "argwhere", "as_tensor", "asarray", "asin", "asinh",

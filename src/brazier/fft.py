@@ -207,7 +207,7 @@ def ihfftn(input: Tensor, s: _Sizes = None, dim: Dims = None, norm: str | None =
 
 
 def _frequencies(steps: Tensor, span: float, dtype: DType | None, requires_grad: bool) -> Tensor:
-    return creation.finished(steps.double() / span, dtype or creation.get_default_dtype(), requires_grad)
+    return creation.finished(steps._widest() / span, dtype or creation.get_default_dtype(), requires_grad)
 
 
 @common_keywords

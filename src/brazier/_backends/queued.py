@@ -36,11 +36,15 @@ class QueuedBackend(StreamBackend):
     def failed_checks(self, count: int) -> list[int]:
         """Waits, and tells which of the first `count` flags are set. It clears them."""
 
+    def verified(self, value: Value) -> Value:
+        """The value, computed. It raises if that failed, or if it depends on a bad index."""
+        self._computed(value)
+        self._verify()
+        return self._computed(value)
+
     def download(self, value: Value) -> Array:
         with self._lock:
-            self._computed(value)
-            self._verify()
-            return super().download(value)
+            return super().download(self.verified(value))
 
     def synchronize(self) -> None:
         with self._lock:

@@ -4,29 +4,26 @@ from __future__ import annotations
 
 import functools
 import inspect
-import math
-import operator
 import zlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from brazier import _lang as lang
-from brazier._autodiff.modes import MODE
 from brazier._core.device import Device
 from brazier._core.errors import DeviceError, KernelError
 from brazier._core.memo import Memo
 from brazier._core.shapes import Size
+from brazier._custom.launching import MAX_BLOCKS, check_writable, common_device, grid_sizes
 from brazier._custom.parameters import Parameter, parameters_of
 from brazier._custom.specialisation import Specialisation
 from brazier._custom.tuning import Config, described, fastest
 from brazier._lang import syntax
-from brazier._ops.signature import device_mismatch
 from brazier._tensor.base import apply
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
 
-_MAX_THREADS, _MAX_BLOCKS = 1024, (1 << 31) - 1
+_MAX_THREADS = 1024
 _Arguments = list[tuple[Parameter, Any]]
 
 
@@ -81,45 +78,16 @@ class Kernel:
         bound.apply_defaults()
         return [(each, each.accept(self._name, bound.arguments[each.name])) for each in self._parameters]
 
-    def _sizes(self, what: str, given: Any, least: int, most: int) -> tuple[int, ...]:
-        try:
-            sizes = tuple(map(operator.index, given if isinstance(given, tuple | list) else (given,)))
-        except TypeError:
-            raise TypeError(f"{self._name}: {what} must be an integer or a tuple of them, not {given!r}.") from None
-        if not 1 <= len(sizes) <= 3 or min(sizes) < least or math.prod(sizes) > most:
-            raise ValueError(
-                f"{self._name}: {what} must be one to three sizes of at least {least}, with a product of at most "
-                f"{most}, not {given}."
-            )
-        return sizes
-
     def _device(self, arguments: _Arguments) -> Device:
         from brazier._backends.stream import StreamBackend  # With the planner, it is slow to import.
 
-        specs = [x._spec for parameter, x in arguments if parameter.kind == "array"]
-        device = specs[0].device
-        if any(spec.device is not device for spec in specs):
-            raise device_mismatch(self._name, specs)
+        device = common_device(self._name, [x for parameter, x in arguments if parameter.kind == "array"])
         if not isinstance(device._backend, StreamBackend):
             raise DeviceError(
-                f'{self._name}: the {device} device has no compiler. Move the tensors to "cpu" or "cuda" to run a '
+                f'{self._name}: the {device} device has no compiler. Move the tensors to "cpu" or a GPU to run a '
                 "custom kernel."
             )
         return device
-
-    def _check_writable(self, targets: _Arguments) -> None:
-        for position, (parameter, x) in enumerate(targets):
-            what = f"{self._name}: the kernel writes to `{parameter.name}`"
-            if MODE.enabled and x.requires_grad:
-                raise RuntimeError(
-                    f"{what}, which requires grad, but a launch has no gradient. Launch it inside `no_grad()` or an "
-                    "`autograd.Function`."
-                )
-            if x._view is not None and x._view.overlaps:
-                raise RuntimeError(f"{what}, several of whose elements share one location. Pass a `clone()`.")
-            for other, y in targets[:position]:
-                if x._cell is y._cell and (x._view is None or y._view is None or x is y):
-                    raise RuntimeError(f"{what} and to `{other.name}`, which overlap. Pass a `clone()` for one.")
 
     # Launching
 
@@ -142,11 +110,13 @@ class Kernel:
         from brazier._custom.op import LAUNCH  # With the built-in kernels, it is slow to import.
 
         self._device(arguments)
-        grid = self._sizes("the blocks", blocks, 0, _MAX_BLOCKS)
-        kernel = self._specialised(arguments, len(grid), self._sizes("the threads", threads, 1, _MAX_THREADS))
+        grid = grid_sizes(self._name, "the blocks", blocks, 0, MAX_BLOCKS)
+        kernel = self._specialised(
+            arguments, len(grid), grid_sizes(self._name, "the threads", threads, 1, _MAX_THREADS)
+        )
         operands = [(parameter, x) for parameter, x in arguments if parameter.kind != "constant"]
         targets = [operands[position] for position in kernel.written]
-        self._check_writable(targets)
+        check_writable(self._name, [(parameter.name, x) for parameter, x in targets])
         if not targets or 0 in grid:
             return []
         results = apply(LAUNCH, (kernel, Size(grid)), *[x for _, x in operands])

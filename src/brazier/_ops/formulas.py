@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from brazier import _lang as lang
-from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._ops.angles import atan2, hypot
 from brazier._ops.arithmetic import absolute, eq, maximum, ne
@@ -37,7 +36,7 @@ class Function(Transcendental):
         """The operands as tensors of the dtype to compute in, and the result's dtype."""
         specs: list[Any] = [x if isinstance(x, Operand) else NUMBERS[type(x)] for x in inputs]
         dtype, like = self.operand_types(*specs)[-1], next(x for x in inputs if isinstance(x, Operand))
-        wide = dtypes.float64 if self._precise else dtype.widened
+        wide = like.device._widest_float if self._precise else dtype.widened
         tensors = [full(like, (), x, dtype.widened) if spec.weak else x for x, spec in zip(inputs, specs, strict=True)]
         return [cast(x, wide) for x in tensors], dtype
 

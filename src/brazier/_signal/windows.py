@@ -11,8 +11,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from brazier._backends.registry import DeviceLike
-from brazier._core import dtypes
+from brazier._backends.registry import DeviceLike, resolve
 from brazier._core.dtypes import DType
 from brazier._core.errors import DTypeError, ShapeError
 from brazier._tensor import creation
@@ -36,7 +35,7 @@ def _window(
     if not dtype.is_floating_point:
         raise DTypeError(f"{name}: a window needs a floating-point dtype, not {dtype}.")
     reach = (length - 1 if sym or length == 1 else length) / 2
-    offsets = creation.arange(length, dtype=dtypes.float64, device=device) - reach
+    offsets = creation.arange(length, dtype=resolve(device)._widest_float, device=device) - reach
     return creation.finished(profile(offsets, reach), dtype, requires_grad)
 
 

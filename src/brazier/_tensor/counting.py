@@ -97,7 +97,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if weights is None or len(input) == 0:
         weights = creation.ones_like(input, dtype=dtypes.int64)
     elif weights.dtype is not dtypes.float32:
-        weights = weights.double()
+        weights = weights._widest()
     return weights.new_zeros(max(highest + 1, minlength)).scatter_add(0, input.long(), weights.detach())
 
 
@@ -120,7 +120,7 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     """The counts in equal bins from `min` to `max`, or if those are equal, between the extremes."""
     if bins < 1:
         raise ValueError(f"histc: there must be at least one bin, not {bins}.")
-    x = widened(input.detach()).flatten() if input.dtype.is_floating_point else input.double().flatten()
+    x = widened(input.detach()).flatten() if input.dtype.is_floating_point else input._widest().flatten()
     low, high = _limits("histc", x, None if min == max else (min, max))
     places = ((x - low) * bins / (high - low)).long().clamp(0, bins - 1)
     return converted(_tally(places, (x >= low) & (x <= high), bins, None), input.dtype)
@@ -137,8 +137,8 @@ def _edges(op: str, x: Tensor, bins: Any, limits: Sequence[float] | None) -> Ten
     if isinstance(bins, TensorBase):
         return bins.detach()  # type: ignore[attr-defined]
     low, high = _limits(op, x, limits)
-    fractions = creation.linspace(0, 1, bins + 1, dtype=dtypes.float64, device=x.device)
-    return converted(low.double().lerp(high.double(), fractions), x.dtype)
+    fractions = creation.linspace(0, 1, bins + 1, dtype=x.device._widest_float, device=x.device)
+    return converted(low._widest().lerp(high._widest(), fractions), x.dtype)
 
 
 def _histogram(op: str, points: Tensor, bins: Any, limits: Any, weight: Tensor | None, density: bool) -> Histogram:

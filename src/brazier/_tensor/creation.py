@@ -232,7 +232,8 @@ def arange(
         raise ShapeError(f"arange: steps of {stride} never get from {first} to {last}. Change the step's sign or size.")
     whole = not any(isinstance(n, float) for n in (first, last, stride))
     count = int(-((first - last) // stride)) if whole else math.ceil((last - first) / stride)
-    steps = apply(IOTA, (Size((count,)), dtypes.int64 if whole else dtypes.float64, resolve(device)))
+    device = resolve(device)
+    steps = apply(IOTA, (Size((count,)), dtypes.int64 if whole else device._widest_float, device))
     result = (steps if stride == 1 else steps * stride) + first
     return finished(result, dtype or (None if whole else get_default_dtype()), requires_grad)
 
@@ -249,7 +250,8 @@ def linspace(
 ) -> Tensor:
     """`steps` evenly spaced numbers, with both ends exact."""
     first, last = _plain("linspace", start), _plain("linspace", end)
-    index = apply(IOTA, (shape_from((steps,)), dtypes.float64, resolve(device)))
+    device = resolve(device)
+    index = apply(IOTA, (shape_from((steps,)), device._widest_float, device))
     gap = (last - first) / max(steps - 1, 1)
     result = where(index < max(steps // 2, 1), first + index * gap, last - (steps - 1 - index) * gap)
     return finished(result, dtype or get_default_dtype(), requires_grad)
@@ -267,7 +269,7 @@ def logspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """`base` to the powers that `linspace` gives."""
-    powers = float(base) ** linspace(start, end, steps, dtype=dtypes.float64, device=device)
+    powers = float(base) ** linspace(start, end, steps, dtype=resolve(device)._widest_float, device=device)
     return finished(powers, dtype or get_default_dtype(), requires_grad)
 
 

@@ -155,7 +155,7 @@ def polygamma(n: int, input: Tensor) -> Tensor:
     if n == 0:
         return digamma(input)
     x = floating(input)
-    return converted(special.zeta(n + 1, x.double()) * ((-1.0) ** (n + 1) * math.factorial(n)), x.dtype)
+    return converted(special.zeta(n + 1, x._widest()) * ((-1.0) ** (n + 1) * math.factorial(n)), x.dtype)
 
 
 @common_keywords
@@ -171,17 +171,17 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
 def _incomplete_gamma(input: Tensor, other: Tensor, *, upper: bool) -> Tensor:
     """Integrates the smaller tail over u, where t = x * exp(u) or x * exp(-u), by the double exponential rule."""
     pair = [floating(each) for each in promoted(input, other)]
-    a, limit = (each.double() for each in pair)
+    a, limit = (each._widest() for each in pair)
     is_inside = (a > 0) & (limit > 0) & a.isfinite() & limit.isfinite()
     s, x = (where(is_inside, each, 1).unsqueeze(-1) for each in (a, limit))
     is_upper = x > s.clamp_min(1)
-    grid = creation.arange(-4, 4, 1 / 32, dtype=dtypes.float64, device=a.device)
+    grid = creation.arange(-4, 4, 1 / 32, dtype=a.dtype, device=a.device)
     reach = (math.pi / 2 * sinh(grid)).exp() / ((x - s).abs() + x.sqrt()).detach()
     u = where(is_upper, reach.clamp_max(50), -reach)
     density = (s * (x.log() + u) - x * u.exp() - lgamma(s)).exp()
     tail = (density * reach * cosh(grid)).sum(-1) * (math.pi / 64)
     result = where(is_upper.squeeze(-1) == upper, tail, 1 - tail)
-    at_edge = converted(a > limit if upper else a < limit, dtypes.float64)
+    at_edge = converted(a > limit if upper else a < limit, a.dtype)
     at_edge = where((a >= 0) & (limit >= 0) & (a != limit), at_edge, math.nan)
     return converted(where(is_inside, result, at_edge), pair[0].dtype)
 
@@ -210,17 +210,18 @@ def ldexp(input: Tensor, other: Tensor) -> Tensor:
     if other.dtype.is_inexact:
         return x * exp2(other)
     half = other.long() // 2  # In two steps, as the power alone may overflow.
-    return converted(x * exp2(half.double()) * exp2((other - half).double()), x.dtype)
+    return converted(x * exp2(half._widest()) * exp2((other - half)._widest()), x.dtype)
 
 
 @common_keywords
 def frexp(input: Tensor) -> MantissaAndExponent:
     """The mantissa, from 0.5 up to 1 in size, and the exponent that `ldexp` joins to give `input`."""
     require_floating("frexp", input)
-    size = input.detach().double().abs()
-    is_subnormal = size < dtypes.finfo(dtypes.float64).tiny
-    biased = reinterpreted(where(is_subnormal, size * 2.0**54, size), dtypes.int64) >> 52
-    exponent = where((size == 0) | ~size.isfinite(), 0, biased - 1022 - 54 * is_subnormal).int()
+    size = input.detach()._widest().abs()
+    digits, bias = (52, 1022) if size.dtype is dtypes.float64 else (23, 126)
+    is_subnormal = size < dtypes.finfo(size.dtype).tiny
+    bits = reinterpreted(where(is_subnormal, size * 2.0**54, size), dtypes.integer(size.dtype.bits, signed=True))
+    exponent = where((size == 0) | ~size.isfinite(), 0, (bits >> digits) - bias - 54 * is_subnormal).int()
     return MantissaAndExponent(ldexp(input, -exponent), exponent)
 
 

@@ -298,7 +298,7 @@ def isfinite(input: Tensor) -> Tensor:
 
 def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     wide = require_same_dtype("isclose", input=input, other=other)
-    a, b = (converted(x, wide.widened if wide.is_inexact else dtypes.float64) for x in (input, other))
+    a, b = (converted(x, wide.widened if wide.is_inexact else input.device._widest_float) for x in (input, other))
     gap = abs(a - b)
     close = eq(a, b) | (isfinite(gap) & (gap <= atol + rtol * abs(b)))
     return close | (isnan(a) & isnan(b)) if equal_nan else close

@@ -223,7 +223,7 @@ def multinomial(
     if not (reductions.all(weights >= 0) & reductions.all((totals > 0) & (totals < float("inf")))):
         raise RuntimeError("multinomial: the weights must be finite and not negative, and each row must have some.")
     if replacement and num_samples > 1:
-        ends = reductions.cumsum(weights, -1, dtype=dtypes.float64)
+        ends = reductions.cumsum(weights, -1, dtype=input.device._widest_float)
         draws = rand(*input.shape[:-1], num_samples, dtype=ends.dtype, device=input.device, generator=generator)
         return apply(SEARCHSORTED, (False,), ends, (1 - draws) * ends[..., -1:])
     # Each index runs a race with an exponential time, at a speed that is its weight.

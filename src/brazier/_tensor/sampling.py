@@ -63,7 +63,7 @@ def normal(
 
 def _open_uniform(x: Tensor, generator: Generator | None, dtype: DType | None = None) -> Tensor:
     """Draws for `x` that are neither 0 nor 1, so that their logarithms are finite and not zero."""
-    dtype = dtype or (x.dtype.widened if x.dtype.is_floating_point else dtypes.float64)
+    dtype = dtype or (x.dtype.widened if x.dtype.is_floating_point else x.device._widest_float)
     return random.rand_like(x, dtype=dtype, generator=generator).clamp_min(dtypes.finfo(dtype).eps / 4)
 
 
@@ -110,7 +110,7 @@ def random_(self: Tensor, *bounds: int | None, to: int | None = None, generator:
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """Counts with the rates in `input`. A rate that is negative or not finite gives NaN."""
     require_floating("poisson", input)
-    rate = input.detach().double()
+    rate = input.detach()._widest()
     level, deviation = _open_uniform(rate, generator), rate.sqrt()
     # The count is the first whose cumulative probability reaches `level`. Its normal approximation, corrected for
     # skew, lies so near that only the neighbours need testing.

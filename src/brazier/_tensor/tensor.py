@@ -241,6 +241,10 @@ class Tensor(Methods, InPlaceMethods):
     cfloat = _converter(dtypes.complex64)
     cdouble = _converter(dtypes.complex128)
 
+    def _widest(self) -> Tensor:
+        """In float64, or in float32 on a device that lacks it."""
+        return conversion.converted(self, self.device._widest_float)
+
     # Making
 
     def new_full(self, size: Sequence[builtins.int], fill_value: Number, **options: Any) -> Tensor:

@@ -57,7 +57,7 @@ class _Choice(Distribution):
 
     def _indices(self, sample_shape: Shape) -> Tensor:
         """By inverting the cdf, which unlike `multinomial` reads nothing. A category without a chance has no width."""
-        ends = self.probs.detach().double().cumsum(-1).reshape(-1, self._categories)
+        ends = self.probs.detach()._widest().cumsum(-1).reshape(-1, self._categories)
         draws = random.rand(len(ends), math.prod(sample_shape), dtype=ends.dtype, device=ends.device)
         indices = searchsorted(ends, (1 - draws) * ends[:, -1:])
         return indices.T.reshape((*sample_shape, *self.batch_shape))

@@ -23,7 +23,7 @@ def uniform(shape: Shape, like: Tensor) -> Tensor:
 
 def log_gamma(concentration: Tensor) -> Tensor:
     """The logarithm of a gamma draw of rate 1, in float64 and with gradients. The draw itself may underflow."""
-    given = concentration.double()
+    given = concentration._widest()
     is_small = given < 1
     shape = where(is_small, given + 1, given)
     draw = _accepted_gamma(shape.detach())
@@ -46,14 +46,14 @@ def _accepted_gamma(shape: Tensor) -> Tensor:
 
 def _gamma_slope(shape: Tensor, draw: Tensor) -> Tensor:
     """How a draw moves with its shape at a fixed quantile: -(d cdf / d shape) / density, by central differences."""
-    step = 1e-4 * shape.sqrt()
+    step = finfo(shape.dtype).eps ** 0.25 * shape.sqrt()
     density = ((shape - 1) * draw.log() - draw - shape.lgamma()).exp()
     return ((shape - step).igamma(draw) - (shape + step).igamma(draw)) / (2 * step * density)
 
 
 def binomial(trials: Tensor, chance: Tensor) -> Tensor:
     """How many of `trials` uniform numbers lie below `chance`. Their median is a beta draw, and settles half."""
-    left, chance = trials.detach().double(), chance.detach().double()
+    left, chance = trials.detach()._widest(), chance.detach()._widest()
     count = left * 0
     for _ in range(int(left.max()).bit_length() if left.numel() else 0):
         rank = (left / 2).ceil()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from brazier._core.dtypes import float64
 from brazier._core.errors import ShapeError
 from brazier._ops.elementwise import cast
 from brazier._ops.promotion import require_floating
@@ -24,7 +23,8 @@ class _Sinusoids(Module):
         self.base = base
 
     def _frequencies(self, x: Tensor) -> Tensor:
-        return (arange(0, self.dim, 2, dtype=float64, device=x.device) * (-math.log(self.base) / self.dim)).exp()
+        steps = arange(0, self.dim, 2, dtype=x.device._widest_float, device=x.device)
+        return (steps * (-math.log(self.base) / self.dim)).exp()
 
     def _waves(self, x: Tensor, start: int | Tensor) -> tuple[Tensor, Tensor]:
         """Sines and cosines of (..., length, dim / 2)."""

@@ -26,7 +26,7 @@ def _in_double_precision(compute: Callable[[Tensor], Tensor]) -> Callable[..., T
     @functools.wraps(compute)
     def function(input: Tensor) -> Tensor:
         x = floating(input.detach())
-        return compute(x.double()).to(x.dtype)
+        return compute(x._widest()).to(x.dtype)
 
     return common_keywords(function)
 

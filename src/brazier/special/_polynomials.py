@@ -20,7 +20,7 @@ def _family(name: str, first: Callable[[Tensor], Tensor], following: Recurrence)
     def function(x: TensorOrNumber, n: TensorOrNumber) -> Tensor:
         """The polynomial of degree `n` at `x`, or zero if `n` is negative. A tensor `n` is waited for."""
         given, degrees = (floating(each.detach()) for each in promoted(x, n))
-        points, degrees = given.double(), degrees.trunc()
+        points, degrees = given._widest(), degrees.trunc()
         if name.startswith("shifted"):
             points = 2 * points - 1
         highest: Any = (

@@ -26,7 +26,7 @@ def as_float(x: Tensor) -> Tensor:
     """`x` in a dtype for arithmetic that holds its values."""
     if x.is_floating_point():
         return x.to(x.dtype.widened)
-    return x.to(dtypes.float32 if x.dtype.bits <= 16 else dtypes.float64)
+    return x.to(dtypes.float32 if x.dtype.bits <= 16 else x.device._widest_float)
 
 
 def restored(x: Tensor, dtype: DType) -> Tensor:

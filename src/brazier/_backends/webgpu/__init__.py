@@ -1,7 +1,7 @@
 """The `wgpu`, `vulkan` and `metal` devices: plans printed as WGSL, and run by one submission each.
 
 `adapters` reads what an adapter offers, `bindings` fits a launch's buffers into its limits, `runs` encodes a plan,
-and `backend` is the device.
+`sources` runs users' own WGSL, and `backend` is the device.
 """
 
 from brazier._backends.webgpu.adapters import adapters_of

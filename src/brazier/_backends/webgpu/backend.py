@@ -13,6 +13,7 @@ from brazier._backends.queued import MAX_CHECKS, QueuedBackend
 from brazier._backends.webgpu.adapters import features_of, processors_of
 from brazier._backends.webgpu.bindings import ALIGNMENT, Arrangement
 from brazier._backends.webgpu.runs import Binding, Code, Executable
+from brazier._backends.webgpu.sources import Sources
 from brazier._codegen import wgsl
 from brazier._core import dtypes, settings
 from brazier._core.counters import COUNTERS
@@ -48,6 +49,7 @@ class WebGpuBackend(QueuedBackend):
         self.flags = context.allocate(4 * MAX_CHECKS)
         #: The temporaries of all plans, and where buffers are gathered if a launch has too many.
         self.arena, self.gathering = context.allocate(0), context.allocate(0)
+        self.sources = Sources(self)
 
     def _shader(self, kernel: Kernel, bindings: tuple[wgsl.Binding, ...]) -> wgsl.Shader:
         function = kernel.build(_DIALECT)

@@ -59,6 +59,12 @@ class Numbers:
         low, high = struct.unpack("<II", struct.pack("<d", number))
         return f"bitcast<f64>(joined(vec2u({low:#x}u, {high:#x}u ^ {_ZERO})))"
 
+    def hidden(self, dtype: DType) -> str:
+        """A float, of whose origin the compiler knows nothing."""
+        if self.type(dtype) == "f32":
+            return f"bitcast<f32>(bitcast<u32>({{0}}) ^ {_ZERO})"
+        return f"bitcast<f64>(bitcast<u64>({{0}}) ^ u64({_ZERO}))"
+
     def operation(self, op: str, dtype: DType) -> str:
         """Arithmetic and comparisons on operands of `dtype`."""
         type, sign = self.type(dtype), "signed" if dtype.is_signed else "unsigned"

@@ -145,7 +145,14 @@ class _Printer:
         if op in ("add", "sub") and i.args[1] in self.constants:  # `x + c - c` must round.
             addend = self.constants[i.args[1]] * (1 if op == "add" else -1)
             return self.lanewise(f"{{0}} + {self.define(self.numbers.literal(addend, dtype))}", args[0])
-        return self.lanewise(self.numbers.operation(op, dtype), *args)
+        return self.kept_apart(i, self.lanewise(self.numbers.operation(op, dtype), *args))
+
+    def kept_apart(self, i: Instruction, x: Lanes) -> Lanes:
+        """Compilers turn `x - n * high - n * low` into one product, which loses the digits that two parts keep."""
+        is_product = i.op == "mul" or (i.op, i.attr) == ("math", "fma")
+        if is_product and i.args[1] in self.constants:
+            return self.lanewise(self.numbers.hidden(i.result.type.dtype), x)
+        return x
 
     def print_const(self, i: Instruction) -> Lanes:
         if i.result.type.dtype.is_floating_point:
@@ -156,7 +163,7 @@ class _Printer:
         return self.lanewise("select({2}, {1}, {0})", *args)
 
     def print_math(self, i: Instruction, *args: Lanes) -> Lanes:
-        return self.lanewise(self.numbers.function(i.attr, i.result.type.dtype, len(args)), *args)
+        return self.kept_apart(i, self.lanewise(self.numbers.function(i.attr, i.result.type.dtype, len(args)), *args))
 
     def print_cast(self, i: Instruction, x: Lanes) -> Lanes:
         return self.lanewise(self.numbers.cast(i.args[0].type.dtype, i.result.type.dtype), x)

@@ -122,6 +122,18 @@ class Context:
     def submit(self, encoder: Any) -> None:
         self._queue.submit([encoder.finish()])
 
+    def dispatch(self, pipeline: Pipeline, spans: Sequence[Span], grid: Sequence[int]) -> None:
+        """Submits one launch that nothing has checked yet."""
+        try:
+            commands = (encoder := self.encoder()).begin_compute_pass()
+            commands.set_pipeline(pipeline.raw)
+            commands.set_bind_group(0, self.bind(pipeline, spans))
+            commands.dispatch_workgroups(*grid)
+            commands.end()
+            self.submit(encoder)
+        except wgpu.GPUError as error:
+            raise KernelError(f"wgpu refused a launch:\n{str(error)[:2000]}") from None
+
     def clear(self, buffer: Buffer) -> None:
         encoder = self.encoder()
         encoder.clear_buffer(buffer.raw)

@@ -45,7 +45,8 @@ def pdist(input: Tensor, p: float = 2.0) -> Tensor:
         return input.sum() * input.new_zeros(rows * (rows - 1) // 2)
     # Pairs are counted from the end, where row `rows - 2 - n` starts after the n-th triangular number of them.
     pairs = creation.arange(rows * (rows - 1) // 2 - 1, -1, -1, device=input.device)
-    n = ((((8 * pairs + 1).double()).sqrt() - 1) / 2).long()
+    n = (((8 * pairs + 1)._widest().sqrt() - 1) / 2).long()
+    n = n - (n * (n + 1) // 2 > pairs).long() + ((n + 1) * (n + 2) // 2 <= pairs).long()  # The root is rounded.
     first, second = rows - 2 - n, rows - 1 - (pairs - n * (n + 1) // 2)
     x = widen(input)
     return cast(vector_norm(x.index_select(0, first) - x.index_select(0, second), p, 1), input.dtype)

@@ -23,7 +23,7 @@ def _or_if_empty(reduce: Callable[..., Tensor], limit: str) -> Callable[..., Ten
 
 
 def _mean(x: Tensor, dims: Sequence[int], keep: bool) -> Tensor:
-    return (x if x.is_floating_point() else x.double()).mean(dims, keep)
+    return (x if x.is_floating_point() else x._widest()).mean(dims, keep)
 
 
 _REDUCTIONS: dict[str, Callable[..., Tensor]] = {

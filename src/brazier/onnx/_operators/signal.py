@@ -51,7 +51,10 @@ def mel_weight_matrix(
 ) -> Tensor:
     """Triangles whose corners are evenly spaced in mels, which are the logarithm of 700 plus the frequency."""
     corners, low, high = one(bands) + 2, 700 + one(lowest), 700 + one(highest)
-    hertz = low * (high / low) ** (bz.arange(corners, dtype=bz.float64, device=frame.device) / corners) - 700
+    hertz = (
+        low * (high / low) ** (bz.arange(corners, dtype=frame.device._widest_float, device=frame.device) / corners)
+        - 700
+    )
     edges = (hertz * (one(length) + 1) / one(sample_rate)).floor()
     left, peak, right = edges[:-2], edges[1:-1], edges[2:]
     at = bz.arange(one(length) // 2 + 1, device=frame.device)[:, None]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-from brazier._core.dtypes import float64
 from brazier._tensor.pointwise import where
 from brazier._tensor.tensor import Tensor
 from brazier.train.metrics._checks import at_least, misfit, one_of, require_tensors
@@ -93,7 +92,7 @@ class DiceScore(ClassificationMetric):
         sizes = predicted + actual
         if self.average == "micro":
             overlap, sizes = overlap.sum(-1), sizes.sum(-1)
-        scores = 2 * overlap.to(float64) / sizes
+        scores = 2 * overlap._widest() / sizes
         if self.average == "weighted":
             weighted = (scores * actual).nansum(-1) / actual.sum(-1).clamp_min(1)
             return where(sizes.sum(-1) > 0, weighted, math.nan)

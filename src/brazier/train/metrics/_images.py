@@ -142,7 +142,7 @@ class StructuralSimilarityIndexMeasure(Metric):
             raise misfit(self.name, preds, target, f"The sides must be at least {smallest}: use a smaller window.")
         if len(preds):
             x, y = _pixels(preds, self.data_range), _pixels(target, self.data_range)
-            add_to(self, scores=self._scores(x, y, windows).double().sum(), total=len(preds))
+            add_to(self, scores=self._scores(x, y, windows)._widest().sum(), total=len(preds))
 
     def _shortest_side(self, window: int) -> int:
         return window // 2 + 1

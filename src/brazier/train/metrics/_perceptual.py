@@ -66,7 +66,7 @@ class _PairDistance(Metric):
         if preds.ndim != 4:
             raise misfit(self.name, preds, target, "Both must be (batch, channels, height, width).")
         with no_grad():
-            add_to(self, distances=self._distances(preds, target).double().sum(), total=len(preds))
+            add_to(self, distances=self._distances(preds, target)._widest().sum(), total=len(preds))
 
     def compute(self) -> float:
         return float(mean_of(self.distances, self.total))
@@ -174,7 +174,7 @@ class FrechetInceptionDistance(Metric):
                     f"{self.name}: the features of {tuple(imgs.shape)} are {tuple(rows.shape)}. "
                     "Pool or flatten them to (batch, features)."
                 )
-            rows, side = rows.flatten(1).double(), "real" if real else "fake"
+            rows, side = rows.flatten(1)._widest(), "real" if real else "fake"
             terms: dict[str, Sum] = {"sum": rows.sum(0), "products": rows.T @ rows, "count": len(rows)}
         add_to(self, **{f"{side}_{part}": term for part, term in terms.items()})
 

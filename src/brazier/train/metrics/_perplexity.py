@@ -39,7 +39,7 @@ class Perplexity(Metric):
         require_classes(self.name, target, preds.shape[-1], self.ignore_index)
         logits, tokens = preds.detach().flatten(0, -2).to(preds.dtype.widened), target.flatten().long()
         ignored = _NO_TOKEN if self.ignore_index is None else self.ignore_index
-        surprise = cross_entropy(logits, tokens, ignore_index=ignored, reduction="none").double().sum()
+        surprise = cross_entropy(logits, tokens, ignore_index=ignored, reduction="none")._widest().sum()
         add_to(self, surprise=surprise, total=len(tokens) if self.ignore_index is None else (tokens != ignored).sum())
 
     def observe(self, step: Step) -> None:

@@ -24,7 +24,7 @@ class Loss(Metric):
         self.add_state("count")
 
     def update(self, loss: Tensor, size: int = 1) -> None:
-        self.total, self.count = loss.detach().double() * size + self.total, self.count + size
+        self.total, self.count = loss.detach()._widest() * size + self.total, self.count + size
 
     def observe(self, step: Step) -> None:
         self.update(step.output.loss, step.size)

@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 
-from brazier._core.dtypes import float64
 from brazier._tensor.tensor import Tensor
 from brazier.train.metrics._checks import at_least, misfit, one_of, require_same_shape
 from brazier.train.metrics._metric import Metric
@@ -18,7 +17,7 @@ _ROUNDING = 1e-14
 
 def difference(preds: Tensor, target: Tensor) -> Tensor:
     """In float64, so that unsigned integers do not wrap and the squares of half types do not overflow."""
-    return preds.detach().to(float64) - target.detach()
+    return preds.detach()._widest() - target.detach()
 
 
 class _MeanError(Metric):
@@ -93,7 +92,7 @@ class R2Score(Metric):
         require_same_shape(self.name, preds, target)
         if preds.ndim not in (1, 2):
             raise misfit(self.name, preds, target, "Reshape both to (batch,) or (batch, outputs).")
-        target = target.detach().to(float64)
+        target = target.detach()._widest()
         errors = preds.detach() - target
         squares = (target * target).sum(0)
         add_to(

@@ -47,7 +47,9 @@ def read(*states: Sum) -> list[Array]:
 
 def result(values: Any, like: Sum) -> Result:
     """A float, or for several values a tensor on the device of the state `like`."""
-    return tensor(values, device=like.device) if np.ndim(values) and isinstance(like, Tensor) else float(values)
+    if np.ndim(values) and isinstance(like, Tensor):
+        return tensor(values, dtype=like.device._widest_float, device=like.device)
+    return float(values)
 
 
 def divide(top: Any, bottom: Any, otherwise: float = math.nan) -> Array:

@@ -1,0 +1,21 @@
+"""WGSL's functions may be off in the fourth digit, so Brazier brings its own."""
+
+import math
+
+import numpy as np
+import pytest
+
+import brazier as bz
+
+_EDGES = [0.0, -0.0, 1.0, -1.0, math.inf, -math.inf, math.nan]
+#: Each with the largest power of ten that is tried.
+_FUNCTIONS = {"exp": 1.9, "expm1": 1.9, "tanh": 2, "log": 37, "log1p": 37, "log2": 37, "sin": 37, "cos": 37, "erf": 1}
+
+
+@pytest.mark.parametrize("dtype", [bz.float32, pytest.param(bz.float64, marks=pytest.mark.wide)], ids=str)
+@pytest.mark.parametrize("name", _FUNCTIONS)
+def test_a_function_is_right_to_a_few_units_in_the_last_place(wgpu, rng, name, dtype):
+    sizes = 10 ** rng.uniform(-min(_FUNCTIONS[name] + 6, 30), _FUNCTIONS[name], 4000)
+    x = bz.tensor([*sizes, *-sizes, *_EDGES], dtype=dtype)
+    expected = getattr(x.double().to("numpy"), name)().numpy()
+    np.testing.assert_allclose(getattr(x.to(wgpu), name)().numpy(), expected, rtol=4 * bz.finfo(dtype).eps)
