@@ -49,7 +49,7 @@ class Iota(Op):
         return np.arange(numel(shape), dtype=dtype.numpy).reshape(shape)
 
 
-def _threefry(x0: Any, x1: Any, key0: Any, key1: Any) -> tuple[Any, Any]:
+def threefry(x0: Any, x1: Any, key0: Any, key1: Any) -> tuple[Any, Any]:
     """Threefry-2x32 with 20 rounds (Salmon et al., 2011), on NumPy arrays or kernel values of uint32."""
     keys = (key0, key1, key0 ^ key1 ^ 0x1BD11BDA)
     x0, x1 = x0 + key0, x1 + key1
@@ -72,11 +72,11 @@ class RandomBits(Elementwise):
         return [dtypes.int64, dtypes.int64]
 
     def reference(self, counter: Array, seed: Array) -> Array:
-        low, high = _threefry(*[(x >> shift).astype(np.uint32) for x in (counter, seed) for shift in (0, 32)])
+        low, high = threefry(*[(x >> shift).astype(np.uint32) for x in (counter, seed) for shift in (0, 32)])
         return high.astype(np.int64) << 32 | low
 
     def lower(self, counter: lang.Value, seed: lang.Value) -> lang.Value:
-        low, high = _threefry(*[(x >> shift).to(dtypes.uint32) for x in (counter, seed) for shift in (0, 32)])
+        low, high = threefry(*[(x >> shift).to(dtypes.uint32) for x in (counter, seed) for shift in (0, 32)])
         return high.to(dtypes.int64) << 32 | low.to(dtypes.int64)
 
 

@@ -59,6 +59,19 @@ class QuantValue(enum.Enum):
     def lowest(self) -> float:
         return -self.highest - (self.fields is None and not self.value.endswith("symmetric"))
 
+    @property
+    def numbers(self) -> Array:
+        """What each code stands for, in float32."""
+        codes = np.arange(1 << self.bits)
+        sign, magnitude = np.divmod(codes, len(codes) // 2)
+        if self.fields is None:
+            numbers = codes - sign * len(codes)
+        else:
+            exponent, fraction = np.divmod(magnitude, 1 << self.fields[1])
+            power = np.maximum(exponent, 1) + 1 - (1 << self.fields[0] - 1)
+            numbers = (1.0 - 2 * sign) * np.ldexp((exponent > 0) + fraction / (1 << self.fields[1]), power)
+        return numbers.astype(np.float32)
+
 
 class Packing(NamedTuple):
     value: QuantValue
@@ -80,15 +93,7 @@ class Unpack(Elementwise):
         return super().infer(word, position)[0], dtypes.float32
 
     def reference(self, word: Array, position: Array, value: QuantValue) -> Array:
-        codes = np.arange(1 << value.bits)
-        sign, magnitude = np.divmod(codes, len(codes) // 2)
-        if value.fields is None:
-            numbers = codes - sign * len(codes)
-        else:
-            exponent, fraction = np.divmod(magnitude, 1 << value.fields[1])
-            power = np.maximum(exponent, 1) + 1 - (1 << value.fields[0] - 1)
-            numbers = (1.0 - 2 * sign) * np.ldexp((exponent > 0) + fraction / (1 << value.fields[1]), power)
-        return numbers.astype(np.float32)[(word >> position * value.bits) & len(codes) - 1]
+        return value.numbers[(word >> position * value.bits) & (1 << value.bits) - 1]
 
     def lower(self, word: lang.Value, position: lang.Expr, value: QuantValue) -> lang.Value:
         spare = WORD_BITS - value.bits
