@@ -79,6 +79,7 @@ from brazier._tensor.reductions import (
     var,
 )
 from brazier._tensor.routing import Router
+from brazier._tensor.torch_exchange import from_torch, to_torch
 from brazier._tensor.sampling import normal, poisson, randint_like, randperm
 from brazier._tensor.scans import (
     cummax, cummin, cumprod, cumulative_trapezoid, diff, gradient, logcumsumexp, trapezoid,
@@ -176,9 +177,9 @@ __all__ = [
     "empty_like", "enable_grad", "eq", "equal", "erf", "erfc", "erfinv", "exp", "exp2", "expand_copy", "expm1",
     "eye", "fetch", "fetch_async", "fill", "finfo", "fix", "flatten", "flip", "fliplr", "flipud", "float",
     "float16", "float32", "float64", "float_power", "floor", "floor_divide", "flush", "fmax", "fmin", "fmod",
-    "frac", "frexp", "from_dlpack", "from_numpy", "frombuffer", "full", "full_like", "gather", "gcd", "ge", "geqrf",
-    "ger", "get_autocast_dtype", "get_default_device", "get_default_dtype", "get_float32_matmul_precision",
-    "get_num_threads", "get_rng_state",
+    "frac", "frexp", "from_dlpack", "from_numpy", "from_torch", "frombuffer", "full", "full_like", "gather", "gcd",
+    "ge", "geqrf", "ger", "get_autocast_dtype", "get_default_device", "get_default_dtype",
+    "get_float32_matmul_precision", "get_num_threads", "get_rng_state",
     "grad", "gradient", "greater", "greater_equal", "group_norm", "gt", "half", "hamming_window", "hann_window",
     "heaviside", "histc", "histogram", "histogramdd", "hsplit", "hstack", "hypot", "i0", "igamma", "igammac",
     "iinfo", "imag", "index_add", "index_copy", "index_fill", "index_put", "index_reduce", "index_select", "inf",
@@ -206,9 +207,9 @@ __all__ = [
     "slice_scatter", "slogdet", "softmax", "sort", "split", "split_with_sizes", "split_with_sizes_copy", "sqrt",
     "square", "squeeze", "squeeze_copy", "stack", "stats", "std", "std_mean", "stft", "sub", "subtract", "sum",
     "svd", "swapaxes", "swapdims", "synchronize", "t", "t_copy", "take", "take_along_dim", "tan", "tanh", "tensor",
-    "tensor_split", "tensordot", "tile", "topk", "trace", "transpose", "transpose_copy", "trapezoid", "trapz",
-    "triangular_solve", "tril", "tril_indices", "triu", "triu_indices", "true_divide", "trunc", "uint16", "uint32",
-    "uint64", "uint8", "unbind", "unbind_copy", "unflatten", "unfold_copy", "unique", "unique_consecutive",
+    "tensor_split", "tensordot", "tile", "to_torch", "topk", "trace", "transpose", "transpose_copy", "trapezoid",
+    "trapz", "triangular_solve", "tril", "tril_indices", "triu", "triu_indices", "true_divide", "trunc", "uint16",
+    "uint32", "uint64", "uint8", "unbind", "unbind_copy", "unflatten", "unfold_copy", "unique", "unique_consecutive",
     "unravel_index", "unsafe_chunk", "unsafe_split", "unsqueeze", "unsqueeze_copy", "value_and_grad", "var",
     "var_mean", "vdot", "view_as_complex", "view_as_real", "view_copy", "vsplit", "vstack", "where", "xlogy",
     "zeros", "zeros_like", "_assert",

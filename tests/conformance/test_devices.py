@@ -26,7 +26,14 @@ def sweep(ops, dtypes, wide=()):
     return [pytest.param(op, dtype, id=f"{op}-{dtype.name}", marks=marks(op, dtype)) for op, dtype in pairs]
 
 
+def names_a_lacking_dtype(case, device):
+    return any(isinstance(attr, bz.dtype) and not bz.device(device).supports_dtype(attr) for attr in case.attrs)
+
+
 def check_values(cases, device):
+    cases = [case for case in cases if not names_a_lacking_dtype(case, device)]
+    if not cases:
+        pytest.skip(f"{device} lacks the dtype of every result")
     results = [case.run(device) for case in cases]  # All are recorded before any is read, so they make one plan.
     for case, outputs in zip(cases, results, strict=True):
         is_elementwise = isinstance(case.op, Elementwise) and case.op.name not in SUMS
