@@ -222,6 +222,7 @@ _LAZY = (
     "array_api",
     "audio",
     "data",
+    "distributed",
     "distributions",
     "fft",
     "jit",

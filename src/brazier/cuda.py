@@ -26,6 +26,7 @@ __all__ = [
     "max_memory_allocated",
     "memory_allocated",
     "reset_peak_memory_stats",
+    "set_device",
     "set_rng_state",
     "set_rng_state_all",
     "synchronize",
@@ -52,6 +53,11 @@ def is_available() -> bool:
 def current_device() -> int:
     """The index of the GPU that "cuda" means."""
     return registry.resolve("cuda").index or 0
+
+
+def set_device(device: Device | str | int) -> None:
+    """Changes the GPU that "cuda" means, for all threads."""
+    registry.set_current("cuda", _backend(device).device.index)
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:

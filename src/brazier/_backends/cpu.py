@@ -28,7 +28,7 @@ from brazier._kernels.cpu.target import CpuTarget
 from brazier._kernels.launch import Kernel, Launch
 from brazier._ops.op import Array
 from brazier._ops.signature import Signature, Spec
-from brazier._ops.value import Backend
+from brazier._ops.value import Backend, Value
 from brazier._runtime import autotune
 from brazier._runtime.cpu import host, jit
 from brazier._runtime.cpu.copying import copy_into
@@ -261,6 +261,15 @@ class CpuBackend(StreamBackend):
 
     def clear(self, block: Block) -> None:
         block.owner.fill(0)
+
+    def lend(self, value: Value, result: Spec) -> tuple[Block, Block]:
+        """For another library: a value's block, with every write to it done, and a new block for a result."""
+        with self._lock:
+            source = self._computed(value).buffer
+            self._wait()
+            target = self.pool.take(size_class(result.shape.numel() * result.dtype.itemsize))
+            self.pool.note_peak()
+            return source, target
 
     def read(self, block: Block, spec: Spec) -> Array:
         self._wait()

@@ -33,6 +33,8 @@ TYPES = tuple(_MODULES)
 
 _opened: dict[DeviceLike, Device] = {}
 _lock = threading.RLock()
+#: For some types, the device that the bare name means. It wraps round, as a launcher may show a rank only its own GPU.
+CURRENT: dict[str, int] = {}
 
 
 def resolve(name: DeviceLike) -> Device:
@@ -66,10 +68,24 @@ def _open(name: DeviceLike) -> Device:
 
 def _numbered(named: Device) -> Device:
     present = present_of(named.type)
+    if named.index is None and named.type in CURRENT:
+        return present[CURRENT[named.type] % len(present)]
     device = next((each for each in present if (each.index or 0) == (named.index or 0)), None)
     if device is None:
         raise DeviceError(f'This machine has no "{named}". Of that type it has {", ".join(map(str, present))}.')
     return device
+
+
+def set_current(type: str, index: int) -> None:
+    """Changes which device a bare name such as "cuda" means. A default device that it meant changes with it."""
+    with _lock:
+        default = _opened.get(None)
+        is_default = default is not None and default.type == type and default is resolve(type)
+        CURRENT[type] = index
+        for name in (type, Device(type)):
+            _opened.pop(name, None)
+        if is_default:
+            _opened[None] = resolve(type)
 
 
 def present_of(type: str) -> list[Device]:

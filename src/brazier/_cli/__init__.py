@@ -7,11 +7,12 @@ from brazier._cli.convert import convert
 from brazier._cli.demo import demo
 from brazier._cli.devices import info
 from brazier._cli.inspect import inspect
+from brazier._cli.run import run
 
 __all__ = ["main"]
 
 
-@click.group(commands=[convert, demo, info, inspect], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(commands=[convert, demo, info, inspect, run], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="brazier")
 def main() -> None:
     """Brazier: write PyTorch-style code, get compiled speed."""

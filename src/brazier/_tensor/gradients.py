@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from brazier._autodiff.custom import CallNode
 from brazier._autodiff.modes import MODE, set_grad_enabled
 from brazier._autodiff.passes import Pass, plan_pass
+from brazier._autodiff.segments import LISTENERS, ready_places, segments_of
 from brazier._autodiff.tape import Node, Watch, new_leaf, saved_values, tick
 from brazier._core.errors import DeviceError, DTypeError, ShapeError
 from brazier._ops.arithmetic import add
@@ -17,7 +18,7 @@ from brazier._ops.backward import BACKWARD, propagate
 from brazier._ops.chains import VIEW
 from brazier._ops.creation import FULL
 from brazier._ops.op import OUT
-from brazier._ops.signature import NUMBERS, Signature, signature_of
+from brazier._ops.signature import NUMBERS, Boxed, Signature, signature_of
 from brazier._ops.value import Value
 from brazier._tensor import anomalies, autocasting, conversion, writes
 from brazier._tensor.base import TensorBase, apply, node_of, value_of, wrap
@@ -61,13 +62,30 @@ def _seed(op: str, output: Tensor, given: Tensor | None) -> Tensor:
     return conversion.to(given, output)
 
 
-def _run_as_one_op(backward_pass: Pass, seeds: list[tuple[int, Tensor]]) -> list[Any]:
+def _run_as_one_op(steps: Boxed, saving: Sequence[Node], seeds: list[tuple[int, Tensor]], frees: bool) -> list[Any]:
     inputs = [value_of(seed) for _, seed in seeds]
-    for node in backward_pass.saving:
+    for node in saving:
         inputs += saved_values(node)
     specs = [x.spec if type(x) is Value else NUMBERS[type(x)] for x in inputs]
-    signature = signature_of(BACKWARD, (backward_pass.steps, tuple([step for step, _ in seeds])), *specs)
-    return list(map(wrap, signature.run(signature, inputs)))
+    signature = signature_of(BACKWARD, (steps, tuple([step for step, _ in seeds])), *specs)
+    grads = list(map(wrap, signature.run(signature, inputs)))
+    _free(saving if frees else ())
+    return grads
+
+
+def _run_in_segments(
+    backward_pass: Pass, seeds: list[tuple[int, Tensor]], cuts: tuple[int, ...], frees: bool
+) -> Iterator[int]:
+    """One op for each segment. After each, it adds the complete gradients to `grad`, and gives the place reached."""
+    nodes, ready = backward_pass.nodes, ready_places(backward_pass.steps)
+    for steps, end, numbers, saving, results in segments_of(backward_pass.steps, cuts):
+        own = [(numbers[position], grad) for position, grad in seeds if position in numbers]
+        seeds = [each for each in seeds if each[0] not in numbers]
+        if results:
+            seeds += zip(results, _run_as_one_op(steps, [nodes[n] for n in saving], own, frees), strict=True)
+        _accumulate([(nodes[n], grad) for n, grad in seeds if ready.get(n, end + 1) <= end], create_graph=False)
+        seeds, own = [each for each in seeds if ready.get(each[0], end + 1) > end], []
+        yield end
 
 
 def _run_hooks(watch: Watch, grad: Tensor) -> Tensor:
@@ -143,6 +161,36 @@ def _is_plain(backward_pass: Pass, seeds: list[tuple[int, Tensor]]) -> bool:
     return bool(seeds) and not (MODE.interceptors and anomalies.is_anomaly_enabled())
 
 
+def _planned(
+    op: str, outputs: Tensors, given: Seeds, targets: Collection[Node] | None, stops: bool = False
+) -> tuple[Pass, list[tuple[int, Tensor]]]:
+    listed = _listed(outputs)
+    roots = [_tracked_node(op, output) for output in listed]
+    starts = [None] * len(listed) if given is None else _listed(given)
+    if len(starts) != len(listed):
+        raise ValueError(f"{op}: there are {len(listed)} outputs but {len(starts)} gradients for them.")
+    every_seed = [_seed(op, output, start) for output, start in zip(listed, starts, strict=True)]
+    backward_pass = plan_pass(roots, [output._spec for output in listed], targets, stops)
+    seeds = [(step, seed) for step, seed in zip(backward_pass.seeded, every_seed, strict=True) if step is not None]
+    return backward_pass, seeds
+
+
+def _frees(retain_graph: bool | None, create_graph: bool) -> bool:
+    return not (create_graph if retain_graph is None else retain_graph)
+
+
+def _run_whole(
+    backward_pass: Pass, seeds: list[tuple[int, Tensor]], frees: bool, create_graph: bool
+) -> dict[Node, Tensor | None]:
+    if not backward_pass.wanted:
+        return {}
+    if not create_graph and _is_plain(backward_pass, seeds):
+        grads = _run_as_one_op(backward_pass.steps, backward_pass.saving, seeds, frees)
+    else:
+        grads = _run_rule_by_rule(backward_pass, seeds, create_graph, frees)
+    return dict(zip(backward_pass.wanted, grads, strict=True))
+
+
 def run_pass(
     op: str,
     outputs: Tensors,
@@ -153,23 +201,22 @@ def run_pass(
     stops: bool = False,
 ) -> dict[Node, Tensor | None]:
     """The gradient at each target that the outputs depend on. See `plan_pass` for `targets` and `stops`."""
-    listed = _listed(outputs)
-    roots = [_tracked_node(op, output) for output in listed]
-    starts = [None] * len(listed) if given is None else _listed(given)
-    if len(starts) != len(listed):
-        raise ValueError(f"{op}: there are {len(listed)} outputs but {len(starts)} gradients for them.")
-    every_seed = [_seed(op, output, start) for output, start in zip(listed, starts, strict=True)]
-    backward_pass = plan_pass(roots, [output._spec for output in listed], targets, stops)
-    seeds = [(step, seed) for step, seed in zip(backward_pass.seeded, every_seed, strict=True) if step is not None]
-    if not backward_pass.wanted:
-        return {}
-    frees = not (create_graph if retain_graph is None else retain_graph)
-    if not create_graph and _is_plain(backward_pass, seeds):
-        grads = _run_as_one_op(backward_pass, seeds)
-        _free(backward_pass.saving if frees else ())
+    return _run_whole(*_planned(op, outputs, given, targets, stops), _frees(retain_graph, create_graph), create_graph)
+
+
+def _run_with_listeners(backward_pass: Pass, seeds: list[tuple[int, Tensor]], frees: bool, create_graph: bool) -> None:
+    nodes = backward_pass.nodes
+    ready = {nodes[position]: place for position, place in ready_places(backward_pass.steps).items()}
+    wishes = [(each, cuts) for each in list(LISTENERS.values()) if (cuts := each.cuts(ready)) is not None]
+    places = tuple(sorted({int(cut) for _, cuts in wishes for cut in cuts if 0 < cut < len(nodes)}))
+    if places and not create_graph and _is_plain(backward_pass, seeds):
+        for place in _run_in_segments(backward_pass, seeds, places, frees):
+            for listener, _ in wishes:
+                listener.reached(place)
     else:
-        grads = _run_rule_by_rule(backward_pass, seeds, create_graph, frees)
-    return dict(zip(backward_pass.wanted, grads, strict=True))
+        _accumulate(_run_whole(backward_pass, seeds, frees, create_graph).items(), create_graph)
+    for listener, _ in wishes:
+        listener.finish()
 
 
 def backward(
@@ -181,7 +228,18 @@ def backward(
 ) -> None:
     """Adds the gradients of `tensors` to the `.grad` of every leaf behind them, or of `inputs` alone."""
     targets = None if inputs is None else {_tracked_node("backward", x) for x in _listed(inputs)}
-    for node, grad in run_pass("backward", tensors, grad_tensors, targets, retain_graph, create_graph).items():
+    (backward_pass, seeds), frees = (
+        _planned("backward", tensors, grad_tensors, targets),
+        _frees(retain_graph, create_graph),
+    )
+    if LISTENERS:
+        _run_with_listeners(backward_pass, seeds, frees, create_graph)
+    else:
+        _accumulate(_run_whole(backward_pass, seeds, frees, create_graph).items(), create_graph)
+
+
+def _accumulate(grads: Iterable[tuple[Node, Tensor | None]], create_graph: bool) -> None:
+    for node, grad in grads:
         watch = node.watch or _watch(node)
         if watch.grad is None:
             watch.grad = grad

@@ -88,6 +88,12 @@ def copy_(self: Tensor, src: TensorOrNumber, non_blocking: bool = False) -> Tens
     return self
 
 
+def adopt(op: str, target: Tensor, source: Tensor) -> None:
+    """Like `target.data.copy_(source)`, but without a copy, so nothing else may hold `source`."""
+    _check_writable(op, data := target.data)
+    _write(data, source, tick(), adopt=True)
+
+
 def fill_(self: Tensor, value: TensorOrNumber) -> Tensor:
     """Sets every element to a number or to a tensor of rank 0."""
     _check_writable("fill_", self, allow_overlap=True)

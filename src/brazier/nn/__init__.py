@@ -1,7 +1,7 @@
 """Modules: layers that hold their parameters, and call the functions of `nn.functional` with them."""
 
 from brazier._tensor.parameter import Buffer, Parameter
-from brazier.nn import functional, init, parameter, utils
+from brazier.nn import functional, init, parallel, parameter, utils
 from brazier.nn._activations import (
     CELU,
     ELU,
@@ -303,6 +303,7 @@ __all__ = [
     "ZeroPad3d",
     "functional",
     "init",
+    "parallel",
     "parameter",
     "utils",
 ]
