@@ -47,8 +47,8 @@ def checks_of(namespace):
     return [name for name in namespace if name.startswith("check_")]
 
 
-def run_checks(module, count, device, *names):
-    return launch(count, "-m", __name__, module, device, *names)
+def run_checks(module, count, device, *names, **variables):
+    return launch(count, "-m", __name__, module, device, *names, **variables)
 
 
 def require_passed(job, name):

@@ -21,9 +21,9 @@ def test_live_values_cover_the_batches_since_the_last_ones(device):
         for loss in losses:
             tracker.observe(train.Step(train.Output(bz.tensor(loss, device=device)), 4))
         tracker.ask()
-        while (values := tracker.recent()) is None:
+        while not tracker.has_arrived:
             pass
-        seen.append(values["Loss"])
+        seen.append(tracker.recent()["Loss"])
     assert (seen, tracker.values()) == ([2, 10], pytest.approx({"Loss": 14 / 3}))
 
 

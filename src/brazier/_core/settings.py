@@ -36,6 +36,8 @@ CHECK_TUNING = os.environ.get("BRAZIER_CHECK_TUNING", "") not in ("", "0")
 WGPU_PORTABLE = os.environ.get("BRAZIER_WGPU_PORTABLE", "") not in ("", "0")
 #: The folder that ROCm is installed in; None means the usual places.
 ROCM_PATH = os.environ.get("ROCM_PATH") or None
+#: Set by `brazier run` for its ranks: the socket through which it lends its terminal to a dashboard.
+DASHBOARD = os.environ.get("BRAZIER_DASHBOARD") or None
 #: Not a variable: `set_float32_matmul_precision` changes it.
 MATMUL_PRECISION = "highest"
 _CACHE_DIR = os.environ.get("BRAZIER_CACHE_DIR")

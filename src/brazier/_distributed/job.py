@@ -6,6 +6,7 @@ import atexit
 import concurrent.futures
 import contextlib
 import functools
+import io
 import os
 import sys
 import time
@@ -84,15 +85,18 @@ class Job:
         self.mpi.Finalize()
 
     def _abort(self, report: Any, kind: type[BaseException], *details: Any) -> None:
-        is_rank = os.getpid() == self._process
-        if is_rank:
-            print(f"Rank {self.rank} failed:", file=sys.stderr)
-        report(kind, *details)
-        if is_rank:
-            with contextlib.suppress(OSError, ValueError):
-                sys.stderr.flush()
-                sys.stdout.flush()
+        if os.getpid() != self._process:
+            report(kind, *details)
+            return
+        try:
+            with contextlib.redirect_stderr(io.StringIO()) as text:
+                report(kind, *details)
+            # In one write, so that the reports of several ranks do not mix.
+            sys.stderr.write(f"Rank {self.rank} failed:\n{text.getvalue()}")
+            sys.stderr.flush()
+            sys.stdout.flush()
             time.sleep(_OUTPUT_SECONDS)
+        finally:
             self.mpi.COMM_WORLD.Abort(130 if issubclass(kind, KeyboardInterrupt) else 1)
 
 

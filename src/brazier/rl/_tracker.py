@@ -33,8 +33,7 @@ class AgentTracker(Tracker):
         for metric in self._of_rates:
             metric.update(math.nan if rate is None else rate)
 
-    def recent(self) -> dict[str, float] | None:
+    def recent(self) -> dict[str, float]:
         """A short stretch often has no episode's end or no update. Its NaN means would look like a failed run."""
-        if (values := super().recent()) is None:
-            return None
+        values = super().recent()
         return {name: x for name, x in values.items() if not (name in self._means and math.isnan(x))}

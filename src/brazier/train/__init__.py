@@ -4,6 +4,7 @@
 |---|---|
 | `_learner`, `_evaluator`, `_objective`, `_outputs` | the entry points, and how a batch becomes a loss |
 | `_run`, `_strategies`, `_replicas` | the loop's bookkeeping; its updates, on one device or several |
+| `_distributed`, `_ranks` | the updates of several processes, and what else they tell each other |
 | `_feed`, `_checkpoints`, `_stopping` | resuming in mid-epoch, the files, and early ends |
 | `metrics`, `_tracker`, `_monitor`, `_records` | values on the device, and how they reach the host without a wait |
 | `_loggers`, `_summary` | what is kept |
@@ -12,6 +13,7 @@
 
 from brazier.train import metrics
 from brazier.train._checkpoints import Checkpointer, CheckpointStrategy, ComposedCheckpointStrategy, KeepBest, KeepLastN
+from brazier.train._distributed import DistributedStrategy
 from brazier.train._evaluator import Evaluator
 from brazier.train._learner import Learner
 from brazier.train._loggers import (
@@ -46,6 +48,7 @@ __all__ = [
     "CliRenderer",
     "ComposedCheckpointStrategy",
     "DDPStrategy",
+    "DistributedStrategy",
     "EarlyStopping",
     "Evaluator",
     "FileMetricLogger",

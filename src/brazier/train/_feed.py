@@ -11,10 +11,10 @@ import numpy as np
 from brazier._core import dtypes
 from brazier._tensor.creation import tensor
 from brazier._tensor.random import Generator, default_generator
-from brazier.train._objective import length_of
+from brazier.train._objective import length_of, size_of
 
 
-def _samplers(data: Any) -> list[Any]:
+def samplers_of(data: Any) -> list[Any]:
     sampler, batches = getattr(data, "sampler", None), getattr(data, "batch_sampler", None)
     return list({id(x): x for x in (sampler, batches, getattr(batches, "sampler", None))}.values())
 
@@ -23,7 +23,7 @@ class RandomState:
     """That of Brazier, Python and NumPy, and of the generators that some loaders and their samplers were given."""
 
     def __init__(self, *loaders: Any) -> None:
-        own = [getattr(holder, "generator", None) for data in loaders for holder in (data, *_samplers(data))]
+        own = [getattr(holder, "generator", None) for data in loaders for holder in (data, *samplers_of(data))]
         self._generators = [default_generator, *[each for each in own if isinstance(each, Generator)]]
 
     def get(self) -> dict[str, Any]:
@@ -54,16 +54,21 @@ class Feed(Iterator[Any]):
         self._start = randomness.get() if saved is None else saved["start"]
         #: The default generator's count before each batch. In between, the model draws from it too.
         self._counts: list[int] = [] if saved is None else saved["counts"].tolist()
+        #: The rows of the batches that are done.
+        self.rows = 0
+        #: A batch that `skip` read but did not drop, with its count.
+        self._held: tuple[int, Any] | None = None
         now = randomness.get()
         randomness.set(self._start)
-        for sampler in _samplers(data):
+        for sampler in samplers_of(data):
             if hasattr(sampler, "set_epoch"):
                 sampler.set_epoch(epoch - 1)
         self._batches = iter(data)
         for done, count in enumerate(self._counts):
             default_generator._drawn = count
-            if next(self._batches, self) is self:
+            if (batch := next(self._batches, self)) is self:
                 raise ValueError(f"resume: the saved run was at batch {self.done}, but the data has only {done}.")
+            self.rows += size_of(batch)
         if saved is not None:
             randomness.set(now)
 
@@ -72,14 +77,24 @@ class Feed(Iterator[Any]):
         return len(self._counts)
 
     def __next__(self) -> Any:
-        count = default_generator._drawn
-        batch = next(self._batches)
+        held, self._held = self._held, None
+        count, batch = held or (default_generator._drawn, next(self._batches))
         self._counts.append(count)
+        self.rows += size_of(batch)
         return batch
+
+    def skip(self, rows: int) -> None:
+        """Drops the batches that lie wholly within so many rows from the start."""
+        for batch in self:
+            if self.rows > rows:
+                self._held = self._counts.pop(), batch
+                self.rows -= size_of(batch)
+                return
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "start": self._start,
             "length": self._length,
+            "rows": self.rows,
             "counts": tensor(self._counts, dtype=dtypes.int64, device="numpy"),
         }

@@ -13,13 +13,17 @@ from brazier._autodiff.modes import enable_grad
 from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._tensor.control import flush
+from brazier.distributed import is_initialized
+from brazier.distributed.optim import ZeroRedundancyOptimizer
 from brazier.optim.lr_scheduler import ReduceLROnPlateau
 from brazier.train import metrics as built_in
 from brazier.train._checkpoints import Checkpointer, CheckpointStrategy, KeepNotable, resumes
+from brazier.train._distributed import DistributedStrategy
 from brazier.train._evaluator import Evaluator
 from brazier.train._loggers import FileMetricLogger, MetricLogger, ProgressLogger, log_to_file
 from brazier.train._monitor import LOG, Monitor
 from brazier.train._objective import Loss, StepFunction
+from brazier.train._ranks import Ranks
 from brazier.train._renderers import Renderer
 from brazier.train._run import Options, Run
 from brazier.train._stopping import EarlyStopping, Interrupter, stopping_on_signals
@@ -27,6 +31,11 @@ from brazier.train._strategies import SingleDeviceStrategy, Strategy
 from brazier.train._summary import LearnerSummary
 from brazier.train._terminal import default_renderer
 from brazier.train._tracker import describe
+
+
+def _kind(part: Any) -> str:
+    """A sharded optimizer saves what the plain one would."""
+    return type(part.optim if isinstance(part, ZeroRedundancyOptimizer) else part).__name__
 
 
 class Learner(Evaluator):
@@ -87,7 +96,7 @@ class Learner(Evaluator):
 
         A checkpoint is written after each epoch, every `checkpoint_every` updates, and when the run is interrupted.
         `keep` says which epochs' stay: by default the last two and the best by each metric. With `resume`, the run
-        goes on from the newest, if there is one.
+        goes on from the newest, if there is one. If there is a process group, every rank calls it with its share.
         """
         for name, count in (("epochs", epochs), ("accumulate", accumulate), ("checkpoint_every", checkpoint_every)):
             if count is not None and (not isinstance(count, int) or count < 1):
@@ -96,6 +105,9 @@ class Learner(Evaluator):
             raise ValueError("fit: clip_norm and clip_value must be above 0, or None.")
         if self.checkpointer is None and (keep or checkpoint_every or resume):
             raise ValueError("fit: keep, checkpoint_every and resume need checkpoints. Give the learner a `folder`.")
+        strategy = strategy or (DistributedStrategy() if is_initialized() else SingleDeviceStrategy())
+        ranks, interrupter = Ranks(strategy.process_group), interrupter or Interrupter()
+        self._require_one_folder(ranks)
         is_started = resumes(self.checkpointer, resume)
         if is_started and self._restored is not None:
             raise ValueError(
@@ -104,18 +116,18 @@ class Learner(Evaluator):
             )
         if not isinstance(keep := keep or KeepNotable(), CheckpointStrategy):
             raise TypeError(f"fit: keep must be a strategy such as `KeepLastN(3)`, not {keep!r}.")
-        strategy, interrupter = strategy or SingleDeviceStrategy(), interrupter or Interrupter()
         summary = LearnerSummary(describe(self.metrics))
         keep.keep([], summary)  # A misspelt metric is found now, and not after the first epoch.
         own_loggers = [] if self.folder is None else [FileMetricLogger(self.folder)]
-        monitor = Monitor(summary, epochs, renderer or default_renderer(), [*own_loggers, *loggers])
+        monitor = Monitor(summary, epochs, renderer or default_renderer(), [*own_loggers, *loggers], ranks)
         options = Options(
             train, valid, accumulate, clip_norm, clip_value, early_stopping, keep, checkpoint_every, strategy
         )
         run = Run(self, options, monitor, interrupter)
         with stopping_on_signals(interrupter), contextlib.ExitStack() as stack:
             if self.folder is not None and self.checkpointer is not None:
-                stack.enter_context(log_to_file(self.folder / "train.log"))
+                if ranks.is_first:
+                    stack.enter_context(log_to_file(self.folder / "train.log"))
                 stack.callback(self.checkpointer.wait)
                 if is_started:
                     run._resume(self.checkpointer.load())
@@ -126,7 +138,20 @@ class Learner(Evaluator):
             with monitor.watching(interrupter), enable_grad():
                 strategy.fit(run)
             LOG.info("Ended after %d steps: %s.", run.step, summary.stopped or "all epochs are done")
+            stack.close()
+            ranks.meet("the end of fit")  # From here on, any rank may read the last checkpoint.
         return summary
+
+    def _require_one_folder(self, ranks: Ranks) -> None:
+        found = "no `folder`"
+        if self.checkpointer is not None:
+            found = "no checkpoint" if (newest := self.checkpointer.latest()) is None else newest.name
+        first, *others = ranks.all_gather("the start of fit", found)
+        for rank, other in enumerate(others, 1):
+            if other != first:
+                raise ValueError(
+                    f"fit: rank 0 finds {first}, but rank {rank} finds {other}. Give all one shared folder."
+                )
 
     def restore(self, epoch: int | None = None) -> None:
         """Loads the checkpoint of an epoch, such as `summary.best().epoch`, or else the newest."""
@@ -140,12 +165,12 @@ class Learner(Evaluator):
         return {name: part for name, part in parts.items() if part is not None}
 
     def state_dict(self) -> dict[str, Any]:
-        kinds = {name: type(part).__name__ for name, part in self._parts().items() if name != "model"}
+        kinds = {name: _kind(part) for name, part in self._parts().items() if name != "model"}
         return {name: part.state_dict() for name, part in self._parts().items()} | {"kinds": kinds}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         for name in ("optimizer", "scheduler"):
-            ours, saved = type(getattr(self, name)).__name__, state_dict["kinds"].get(name, "NoneType")
+            ours, saved = _kind(getattr(self, name)), state_dict["kinds"].get(name, "NoneType")
             if ours != saved:
                 raise ValueError(
                     f"Learner: the saved {name} is {saved}, but this one is {ours}.".replace("NoneType", "None")

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from brazier.train._loggers import MetricLogger, ProgressLogger
+from brazier.train._ranks import ALONE, Ranks
 from brazier.train._records import Progress, Record
 from brazier.train._renderers import Renderer
 from brazier.train._stopping import Interrupter
@@ -20,17 +21,24 @@ _LEAST_SECONDS, _MOST_SECONDS, _SHARE_OF_RUN = 0.25, 10.0, 1e-3
 
 
 class Monitor:
-    """The run keeps `epoch` and `step` up to date, and the monitor the rest."""
+    """The run keeps `epoch` and `step` up to date, and the monitor the rest. Only the first rank logs and shows."""
 
     def __init__(
-        self, summary: LearnerSummary, epochs: int, renderer: Renderer, loggers: Iterable[MetricLogger | ProgressLogger]
+        self,
+        summary: LearnerSummary,
+        epochs: int,
+        renderer: Renderer,
+        loggers: Iterable[MetricLogger | ProgressLogger],
+        ranks: Ranks = ALONE,
     ) -> None:
         listed = list(loggers)
         if wrong := [each for each in listed if not isinstance(each, MetricLogger | ProgressLogger)]:
             raise TypeError(f"A logger must be a `MetricLogger` or a `ProgressLogger`, not {wrong[0]!r}.")
         self.summary, self.epochs, self.epoch, self.step = summary, epochs, 0, 0
-        self._renderer = renderer
-        self._loggers = [each for each in listed if isinstance(each, MetricLogger)]
+        self.ranks, self._renderer = ranks, renderer if ranks.is_first else Renderer()
+        self._interrupter = Interrupter()
+        self._agreed_reason: str | None = None
+        self._loggers = [each for each in listed if isinstance(each, MetricLogger) and ranks.is_first]
         self.hooks = [each for each in listed if isinstance(each, ProgressLogger)]
         self._split, self._batch, self._asked_at = "train", 0, 0
         self._batches: int | None = None
@@ -40,6 +48,7 @@ class Monitor:
 
     @contextlib.contextmanager
     def watching(self, interrupter: Interrupter, *, trains: bool = True) -> Iterator[None]:
+        self._interrupter = interrupter
         with contextlib.ExitStack() as stack:
             for logger in self._loggers:
                 logger.start(self.summary.info, self.summary.records, self.step if trains else None)
@@ -52,6 +61,17 @@ class Monitor:
             for hook in self.hooks:
                 hook.on_run_end(self.progress())
 
+    @property
+    def stop_reason(self) -> str | None:
+        """Why the run should stop. Ranks must stop at one step, so they go by what any said when they last met."""
+        return self._interrupter.reason if self.ranks.size == 1 else self._agreed_reason
+
+    def _meet(self, call: str, has_values: bool = False) -> bool:
+        """Whether every rank has live values."""
+        news = self.ranks.all_gather(call, (self._interrupter.reason, has_values))
+        self._agreed_reason = next((reason for reason, _ in news if reason is not None), None)
+        return all(has for _, has in news)
+
     def progress(self) -> Progress:
         seconds = time.perf_counter() - self._started
         now = Progress(self._split, self.epoch, self.epochs, self._batch, self._batches, self.step, seconds, None)
@@ -62,13 +82,15 @@ class Monitor:
 
     def begin(self, split: str, batches: int | None, done: int = 0) -> None:
         self._split, self._batches, self._batch = split, batches, done
+        self._meet(f'the start of "{split}"')
 
     def advance(self, tracker: Tracker, done: int) -> None:
         """After a step. It never waits for the device."""
         self._batch = done
         for hook in self.hooks:
             hook.on_batch(self.progress())
-        if (values := tracker.recent()) is not None:
+        if self._meet("the end of a step", tracker.has_arrived):
+            values = tracker.recent()
             progress = self._emit(Record(self._split, self.epoch, self._asked_at, values, False))
             if self._origin is None and progress.fraction is not None:
                 self._origin = progress.seconds, progress.fraction

@@ -45,11 +45,17 @@ class Run:
     def __init__(self, learner: Learner, options: Options, monitor: Monitor, interrupter: Interrupter) -> None:
         self.learner, self.interrupter, self.summary = learner, interrupter, monitor.summary
         self.device = device_of(learner.model)
-        self._options, self._monitor = options, monitor
-        self._tracker, self._randomness = Tracker(learner.metrics), RandomState(options.train, options.valid)
+        #: The rows in the batches of the present update, on all the ranks together.
+        self.rows = 0
+        self._options, self._monitor, self._ranks = options, monitor, monitor.ranks
+        self._tracker, self._randomness = (
+            Tracker(learner.metrics, monitor.ranks),
+            RandomState(options.train, options.valid),
+        )
         self._feed: Feed | None = None
-        #: Where a resumed run was inside its epoch.
+        #: Where a resumed run was inside its epoch: exactly or, if it had another number of ranks, in rows.
         self._saved_feed: Any = None
+        self._saved_rows: int | None = None
 
     @property
     def epoch(self) -> int:
@@ -66,25 +72,35 @@ class Run:
         monitor = self._monitor
         while monitor.epoch < monitor.epochs and not self._has_stalled():
             monitor.epoch += 1
-            if self._saved_feed is None:
+            if self._saved_feed is None and self._saved_rows is None:
                 self._tracker.reset()
             self._feed = Feed(self._options.train, monitor.epoch, self._randomness, self._saved_feed)
-            self._saved_feed = None
+            if self._saved_rows is not None:
+                self._feed.skip(self._saved_rows)
+            self._saved_feed = self._saved_rows = None
             monitor.begin("train", length_of(self._options.train), self._feed.done)
             for hook in monitor.hooks:
                 hook.on_epoch_start(monitor.progress())
             yield monitor.epoch
-            if self.interrupter.should_stop or not self._end_epoch():
-                self.summary.stopped = self.interrupter.reason
+            if monitor.stop_reason is not None or not self._end_epoch():
+                self.summary.stopped = monitor.stop_reason
                 self._save()
                 return
 
     def updates(self) -> Iterator[list[Any]]:
-        """For each update that is left in this epoch, its batches: `accumulate` of them, or fewer in the last."""
+        """For each update that is left in this epoch, its batches: `accumulate` of them, or fewer in the last.
+
+        A rank whose data ends before that of the others gets empty lists.
+        """
         feed, monitor, every = self._feed, self._monitor, self._options.checkpoint_every
         if feed is None:
             raise RuntimeError("Run.updates: call it inside `for epoch in run.epochs()`.")
-        while not self.interrupter.should_stop and (batches := list(itertools.islice(feed, self._options.accumulate))):
+        while monitor.stop_reason is None:
+            before, batches = feed.rows, list(itertools.islice(feed, self._options.accumulate))
+            shares = self._ranks.all_gather("the start of an update", (len(batches), feed.rows - before))
+            if not any(count for count, _ in shares):
+                return
+            self.rows = sum(rows for _, rows in shares)
             yield batches
             monitor.step += 1
             flush()  # There is nothing left, unless a strategy recorded after its last step.
@@ -138,14 +154,14 @@ class Run:
     def _end_epoch(self) -> bool:
         """False if validation was interrupted. All is then as it was before."""
         learner, monitor, valid = self.learner, self._monitor, self._options.valid
-        if self._feed is None or not self._feed.done:
+        if self._feed is None or not any(self._ranks.all_gather("the end of an epoch", self._feed.done)):
             raise ValueError(
                 f"fit: epoch {self.epoch} had no batches. An iterator can be read only once: give a loader."
             )
         records = [monitor.end(self._tracker.values())]
         if valid is not None:
             before = self._randomness.get()
-            if (values := learner._measure("valid", valid, monitor, self.interrupter)) is None:
+            if (values := learner._measure("valid", valid, monitor)) is None:
                 self._randomness.set(before)
                 return False
             records.append(monitor.end(values))
@@ -162,14 +178,19 @@ class Run:
         if checkpointer is None:
             return
         self._options.strategy.before_checkpoint(self)
+        own = {"random": self._randomness.get(), "feed": None if feed is None else feed.state_dict()}
+        others = self._ranks.gather("a checkpoint", own)[1:]
+        metrics = None if feed is None else self._tracker.state_dict()
+        if not self._ranks.is_first:
+            return
         state = self.learner.state_dict() | {
             "epochs_done": self.epoch - (feed is not None),
             "step": self.step,
             "history": [record._asdict() for record in self.summary.records],
-            "random": self._randomness.get(),
             "strategy": self._options.strategy.state_dict(),
-            "feed": None if feed is None else feed.state_dict(),
-            "metrics": None if feed is None else self._tracker.state_dict(),
+            "metrics": metrics,
+            **own,
+            "other_ranks": others,
         }
         if feed is None:
             save_epoch(checkpointer, state, self.epoch, self._options.keep, self.summary)
@@ -179,9 +200,15 @@ class Run:
     def _resume(self, state: dict[str, Any]) -> None:
         self.learner.load_state_dict(state)
         self._options.strategy.load_state_dict(state["strategy"])
-        self._monitor.epoch, self._monitor.step, self._saved_feed = state["epochs_done"], state["step"], state["feed"]
+        self._monitor.epoch, self._monitor.step = state["epochs_done"], state["step"]
         self.summary.records += [Record(**each) for each in state["history"]]
-        if state["metrics"] is not None:
+        if state["metrics"] is not None and self._ranks.is_first:
             self._tracker.load_state_dict(map_leaves(lambda x: x.to(self.device), state["metrics"]))
-        self._randomness.set(state["random"])
+        saved, rank = [state, *state.get("other_ranks", ())], self._ranks.rank
+        if rank < len(saved):
+            self._randomness.set(saved[rank]["random"])
+        if len(saved) == self._ranks.size:
+            self._saved_feed = saved[rank]["feed"]
+        elif state["feed"] is not None:
+            self._saved_rows = sum(each["feed"].get("rows", 0) for each in saved) // self._ranks.size
         LOG.info("Resumed after %d epochs and %d steps.", self.epoch, self.step)

@@ -9,11 +9,15 @@ from brazier._tensor.control import flush
 from brazier.train._objective import size_of
 
 if TYPE_CHECKING:
+    from brazier.distributed import ProcessGroup
     from brazier.train._run import Run
 
 
 class Strategy:
     """A training loop. A subclass defines `update`, or `fit` to own the whole loop."""
+
+    #: The ranks that share the run's metrics, display and checkpoints. With None, a process trains alone.
+    process_group: ProcessGroup | None = None
 
     def fit(self, run: Run) -> None:
         for _ in run.epochs():

@@ -13,8 +13,10 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
+from multiprocessing.connection import Client
 from typing import Any
 
+from brazier._core import settings
 from brazier._core.extras import require_extra
 from brazier.train._records import MetricInfo, Progress, Record
 from brazier.train._renderers import CliRenderer, NotebookRenderer, Renderer, in_notebook
@@ -33,16 +35,33 @@ def _owns_a_terminal() -> bool:
         return False
 
 
+def can_show_dashboard() -> bool:
+    return (_owns_a_terminal() or settings.DASHBOARD is not None) and all(map(find_spec, _LIBRARIES))
+
+
+def open_dashboard(descriptor: int, stack: contextlib.ExitStack) -> subprocess.Popen[bytes]:
+    """Starts the process that draws what arrives on a socket. This one's output is held back until the stack closes."""
+    # With -P, a script in the working folder cannot hide a library.
+    command = [sys.executable, "-P", "-m", "brazier.train._dashboard", str(descriptor)]
+    # These would fix the size, whatever the window's.
+    env = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES")}
+    process = subprocess.Popen(command, env=env, pass_fds=[descriptor])
+    stack.enter_context(_held_back(1))
+    stack.enter_context(_held_back(2))
+    return process
+
+
 def default_renderer() -> Renderer:
     if in_notebook():
         return NotebookRenderer()
-    return TuiRenderer() if _owns_a_terminal() and all(map(find_spec, _LIBRARIES)) else CliRenderer()
+    return TuiRenderer() if can_show_dashboard() else CliRenderer()
 
 
 class TuiRenderer(Renderer):
     """A full-screen dashboard. What the program prints meanwhile is held back, and appears when it closes.
 
     Another process draws it, so it never holds this one's GIL, and it restores the terminal if this one is killed.
+    A rank has no terminal, so `brazier run` starts that process for it.
     """
 
     def __init__(self) -> None:
@@ -50,17 +69,15 @@ class TuiRenderer(Renderer):
             require_extra("train", library)
 
     def start(self, info: Mapping[str, MetricInfo], history: Sequence[Record], interrupter: Interrupter) -> None:
-        if not _owns_a_terminal():
+        if not can_show_dashboard():
             raise RuntimeError("TuiRenderer: this process has no terminal in the foreground. Use `CliRenderer`.")
-        self._pipe, theirs = multiprocessing.Pipe()
-        with theirs, contextlib.ExitStack() as stack:
-            # With -P, a script in the working folder cannot hide a library.
-            command = [sys.executable, "-P", "-m", "brazier.train._dashboard", str(theirs.fileno())]
-            # These would fix the size, whatever the window's.
-            env = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES")}
-            process = subprocess.Popen(command, env=env, pass_fds=[theirs.fileno()])
-            stack.enter_context(_held_back(1))
-            stack.enter_context(_held_back(2))
+        with contextlib.ExitStack() as stack:
+            if settings.DASHBOARD is not None:
+                self._pipe, process = Client(settings.DASHBOARD), None
+            else:
+                self._pipe, theirs = multiprocessing.Pipe()
+                with theirs:
+                    process = open_dashboard(theirs.fileno(), stack)
             listener = threading.Thread(target=self._listen, args=(interrupter,), daemon=True)
             listener.start()
             stack.callback(self._end, process, listener)
@@ -84,13 +101,15 @@ class TuiRenderer(Renderer):
                     os.kill(os.getpid(), signal.SIGINT)
                 interrupter.stop("asked for in the dashboard")
 
-    def _end(self, process: subprocess.Popen[bytes], listener: threading.Thread) -> None:
+    def _end(self, process: subprocess.Popen[bytes] | None, listener: threading.Thread) -> None:
         self._send(None)
         try:
-            process.wait(_EXIT_SECONDS)
+            if process is not None:
+                process.wait(_EXIT_SECONDS)
         finally:
-            process.kill()
-            listener.join()
+            if process is not None:
+                process.kill()
+            listener.join(_EXIT_SECONDS)
             self._pipe.close()
 
 

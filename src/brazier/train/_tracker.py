@@ -15,6 +15,7 @@ from brazier._tensor.creation import tensor
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.trees import map_leaves
 from brazier.train._outputs import Step
+from brazier.train._ranks import ALONE, Ranks
 from brazier.train._records import MetricInfo
 from brazier.train.metrics import Loss, Metric
 
@@ -48,12 +49,15 @@ def _values(metrics: Iterable[Metric]) -> dict[str, float]:
 
 
 class Tracker:
-    """It works on copies of the metrics, so that one list serves every split."""
+    """It works on copies of the metrics, so that one list serves every split. Values are over all the ranks."""
 
-    def __init__(self, metrics: Iterable[Metric]) -> None:
-        self._metrics = [copy.copy(metric) for metric in metrics]
+    def __init__(self, metrics: Iterable[Metric], ranks: Ranks = ALONE) -> None:
+        self._metrics, self._ranks = [copy.copy(metric) for metric in metrics], ranks
         self._summed = [metric for metric in self._metrics if metric.is_summed]
         self.reset()
+        if ranks.size > 1:  # A metric that cannot be merged is found now, and not after the first epoch.
+            for metric in self._metrics:
+                metric.merge([metric.state_dict()] * ranks.size)
 
     def reset(self) -> None:
         for metric in self._metrics:
@@ -68,7 +72,19 @@ class Tracker:
 
     def values(self) -> dict[str, float]:
         """Over all batches since the reset. It waits for the device."""
-        return _values(self._metrics)
+        # The ranks decide by these values when to stop, so all get the same, even from a clock or a sensor.
+        return self._ranks.broadcast("the metrics' values", _values(self._merged(self._metrics)))
+
+    def _merged(self, metrics: list[Metric]) -> list[Metric]:
+        """On the first rank, copies that have seen every rank's batches. The other ranks get none."""
+        if self._ranks.size == 1:
+            return metrics
+        own = map_leaves(lambda x: x.to("numpy"), [metric.state_dict() for metric in metrics])
+        states = self._ranks.gather("the metrics' states", own)
+        copies = [copy.copy(metric) for metric in metrics if states]
+        for number, metric in enumerate(copies):
+            metric.load_state_dict(metric.merge([each[number] for each in states]))
+        return copies
 
     def ask(self) -> None:
         """Starts to fetch the sums, for `recent`. Called between plans, it changes none, whatever its timing."""
@@ -77,10 +93,13 @@ class Tracker:
             tensors = [x for state in states.values() for x in state.values() if isinstance(x, Tensor)]
             self._asked = map_leaves(lambda _: None, states), fetch_async(*tensors)
 
-    def recent(self) -> dict[str, float] | None:
-        """The values over the batches between the last two calls of `ask`, once, if they have arrived."""
-        if self._asked is None or not self._asked[1].done():
-            return None
+    @property
+    def has_arrived(self) -> bool:
+        return self._asked is not None and self._asked[1].done()
+
+    def recent(self) -> dict[str, float]:
+        """The values over the batches between the last two calls of `ask`, once the answer `has_arrived`."""
+        assert self._asked is not None
         (states, future), self._asked = self._asked, None
         arrays, windows = iter(future.result()), []
         for metric in self._summed:
@@ -90,10 +109,11 @@ class Tracker:
             before, self._shown[metric.name] = self._shown.get(metric.name, {}), now
             windows.append(window := copy.copy(metric))
             window.load_state_dict({key: x - before.get(key, 0) for key, x in now.items()})
-        return _values(windows)
+        return _values(self._merged(windows))
 
     def state_dict(self) -> _States:
-        return {metric.name: metric.state_dict() for metric in self._metrics}
+        """The first rank's is over all the ranks, and the others' are empty."""
+        return {metric.name: metric.state_dict() for metric in self._merged(self._metrics)}
 
     def load_state_dict(self, states: _States) -> None:
         for metric in self._metrics:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 from brazier.train._outputs import Step
@@ -54,6 +55,14 @@ class Metric:
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         for name in self._starts:
             setattr(self, name, copy.copy(x) if type(x := state_dict[name]) is list else x)
+
+    def merge(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        """The state over all the batches that several ranks' copies have seen. Sums are added, and lists joined."""
+        if others := [name for name, start in self._starts.items() if type(start) not in (int, list) or start]:
+            raise NotImplementedError(
+                f'{self.name}: "{others[0]}" starts from neither 0 nor []. To use it on several ranks, define `merge`.'
+            )
+        return {name: sum((state[name] for state in states), start) for name, start in self._starts.items()}
 
     @property
     def is_summed(self) -> bool:
