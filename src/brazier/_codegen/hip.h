@@ -13,7 +13,10 @@ constexpr int wavefronts_per_unit(int threads) {
 }
 
 INLINE float from_float16(u16 x) { return bits_as<_Float16>(x); }
-INLINE u16 to_float16(float x) { return bits_as<u16>((_Float16)x); }
+INLINE u16 to_float16(float x) {
+  asm("" : "+v"(x));  // Otherwise a product and its rounding become one `a * b + 0`, which loses the sign of a zero.
+  return bits_as<u16>((_Float16)x);
+}
 INLINE float from_bfloat16(u16 x) { return bits_as<float>((u32)x << 16); }
 INLINE u16 to_bfloat16(float x) {
   u32 bits = bits_as<u32>(x), half_or_less = 0x7FFF + (bits >> 16 & 1);  // A tie goes to the even neighbour.

@@ -100,7 +100,7 @@ def _bind(path: Path, prototypes: dict[str, tuple[Any, ...]]) -> dict[str, Any]:
         library = ctypes.CDLL(str(path))
         return {name: ctypes.CFUNCTYPE(*types)((name, library)) for name, types in prototypes.items()}
     except (OSError, AttributeError) as error:
-        raise DeviceError(f"rocm: ROCm's installation is incomplete ({error}). Install its HIP runtime.") from None
+        raise DeviceError(f"rocm: {path.name} cannot be used ({error}). Check ROCm's installation.") from None
 
 
 def _is_installed(path: Path) -> bool:
