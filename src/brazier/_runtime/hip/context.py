@@ -120,13 +120,14 @@ class HipContext(Context):
         hip, graph = self._hip, ctypes.c_void_p()
         check(hip.hipStreamBeginCapture(self.stream, Constant.hipStreamCaptureModeRelaxed))
         try:
-            launch_all()
-        finally:
-            check(hip.hipStreamEndCapture(self.stream, graph))
-        try:
+            try:
+                launch_all()
+            finally:
+                check(hip.hipStreamEndCapture(self.stream, graph))
             return Handle(self, result_of(hip.hipGraphInstantiateWithFlags, graph, 0), hip.hipGraphExecDestroy)
         finally:
-            hip.hipGraphDestroy(graph)
+            if graph:
+                hip.hipGraphDestroy(graph)
 
     def replay(self, graph: Handle, receipts: list[Any]) -> None:
         _queue(receipts, self._hip.hipGraphLaunch, graph.raw, self.stream)
