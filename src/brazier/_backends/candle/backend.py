@@ -1,0 +1,67 @@
+"""Candle's CPU, as a device of Brazier."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+import candle
+import numpy as np
+
+from brazier._backends.candle.primitives import RULES
+from brazier._backends.candle.storage import LACKING, converted, held_as, stored
+from brazier._backends.eager import EagerBackend, Elements
+from brazier._core.dtypes import DType
+from brazier._core.errors import DeviceError
+from brazier._core.shapes import Shape
+from brazier._ops.chains import CAT
+from brazier._ops.op import Array, Input, Op
+from brazier._ops.signature import Signature
+from brazier._ops.views import EXPAND, PERMUTE, RESHAPE, SLICE
+
+#: Their results are in range already, and converting one would copy it.
+_VIEWS = (RESHAPE, PERMUTE, EXPAND, SLICE)
+
+
+class _MissingPrimitiveError(Exception):
+    """Carries a primitive's name up to the op that the user called."""
+
+
+class CandleBackend(EagerBackend):
+    hardware = f"Candle {version('candle-nn')} on cpu"
+    lacks = LACKING
+
+    def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
+        try:
+            return super().run(signature, inputs)
+        except _MissingPrimitiveError as missing:
+            raise DeviceError(
+                f"{signature.op.public_name(signature.attrs)}: the candle device has no `{missing}`, as Candle's "
+                'binding cannot compute it. Move the operands to another device first, as in `x.to("cpu")`.'
+            ) from None
+
+    def store(self, array: Array, dtype: DType) -> candle.Tensor:
+        return stored(array, dtype)
+
+    def read(self, data: candle.Tensor, dtype: DType) -> Array:
+        numbers = data.flatten_all().values() if data.nelement else []
+        return np.array(numbers, dtype.widened.numpy).astype(dtype.numpy, copy=False).reshape(data.shape)
+
+    def convert(self, x: Elements, dtype: DType) -> candle.Tensor:
+        return candle.zeros(x.shape, dtype=held_as(dtype)) if 0 in x.shape else converted(x.data, dtype)
+
+    def compute(self, op: Op, operands: list[Elements], attrs: tuple[Any, ...], shape: Shape, dtype: DType) -> Any:
+        if op not in RULES:
+            raise _MissingPrimitiveError(op.name)
+        if 0 in shape:
+            return candle.zeros(tuple(shape), dtype=held_as(dtype))
+        result = RULES[op](*operands, *attrs)
+        data = result.data if isinstance(result, Elements) else result
+        if op not in _VIEWS:
+            data = converted(data, dtype)
+        return data if data.shape == shape else data.broadcast_as(tuple(shape))
+
+    def take_over(self, op: Op, inputs: Sequence[Input], attrs: tuple[Any, ...]) -> Elements | None:
+        parts = [x.data.contiguous() for x in inputs if 0 not in x.shape] if op is CAT else []
+        return Elements(self, candle.cat(parts, *attrs), *CAT.infer(*inputs, *attrs)) if parts else None
