@@ -26,14 +26,17 @@ def sweep(ops, dtypes, wide=()):
     return [pytest.param(op, dtype, id=f"{op}-{dtype.name}", marks=marks(op, dtype)) for op, dtype in pairs]
 
 
-def names_a_lacking_dtype(case, device):
-    return any(isinstance(attr, bz.dtype) and not bz.device(device).supports_dtype(attr) for attr in case.attrs)
+def supported(cases, device):
+    """The cases, without those that ask for a result in a dtype that the device says it lacks."""
+    has = bz.device(device).supports_dtype
+    kept = [case for case in cases if all(has(attr) for attr in case.attrs if isinstance(attr, bz.dtype))]
+    if cases and not kept:
+        pytest.skip(f"{device} lacks the dtype of every result")
+    return kept
 
 
 def check_values(cases, device):
-    cases = [case for case in cases if not names_a_lacking_dtype(case, device)]
-    if not cases:
-        pytest.skip(f"{device} lacks the dtype of every result")
+    cases = supported(cases, device)
     results = [case.run(device) for case in cases]  # All are recorded before any is read, so they make one plan.
     for case, outputs in zip(cases, results, strict=True):
         is_elementwise = isinstance(case.op, Elementwise) and case.op.name not in SUMS
@@ -44,6 +47,7 @@ def check_values(cases, device):
 
 
 def check_gradients(cases, device):
+    cases = supported(cases, device)
     results = [gradients(case, device) for case in cases]
     for case, grads in zip(cases, results, strict=True):
         for position, (actual, expected) in enumerate(zip(grads, gradients(case, "numpy"), strict=True)):

@@ -2,6 +2,7 @@
 
 import pytest
 
+import brazier as bz
 from tests.conformance.generator import generate
 from tests.conformance.programs import check, script
 
@@ -10,6 +11,8 @@ SEEDS = [*range(20), *[pytest.param(seed, marks=pytest.mark.wide) for seed in ra
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_device_agrees_with_numpy(seed, jit_device):
+    if not bz.device(jit_device).supports_dtype(bz.float64) and ".double()" in generate(seed).source:
+        pytest.skip(f"{jit_device} has no float64")
     check(seed, jit_device)
 
 

@@ -1,7 +1,7 @@
 """The `candle` device: every op at once on the CPU tensors of Candle's Python binding, with Brazier's autodiff.
 
 `backend` is the device, `storage` says how each dtype is held, and `primitives` is the table of ops. The binding has
-few, so most are composed: in `floats`, `integers`, `arranging` and `scans`.
+few, so most are composed: in `floats`, `special`, `integers`, `arranging` and `scans`.
 """
 
 from __future__ import annotations

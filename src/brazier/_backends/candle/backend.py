@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import Any
 
 import candle
 import numpy as np
 
+from brazier._backends.candle import special
 from brazier._backends.candle.primitives import RULES
 from brazier._backends.candle.storage import LACKING, converted, held_as, stored
 from brazier._backends.eager import EagerBackend, Elements
@@ -18,10 +19,13 @@ from brazier._core.shapes import Shape
 from brazier._ops.chains import CAT
 from brazier._ops.op import Array, Input, Op
 from brazier._ops.signature import Signature
+from brazier._ops.special import digamma, log_ndtr
 from brazier._ops.views import EXPAND, PERMUTE, RESHAPE, SLICE
 
 #: Their results are in range already, and converting one would copy it.
 _VIEWS = (RESHAPE, PERMUTE, EXPAND, SLICE)
+#: Without float64, their decompositions would run in float32 and lose digits.
+_PRECISE: dict[Op, Callable[..., Any]] = {digamma: special.digamma, log_ndtr: special.log_ndtr}
 
 
 class _MissingPrimitiveError(Exception):
@@ -63,5 +67,8 @@ class CandleBackend(EagerBackend):
         return data if data.shape == shape else data.broadcast_as(tuple(shape))
 
     def take_over(self, op: Op, inputs: Sequence[Input], attrs: tuple[Any, ...]) -> Elements | None:
+        if op in _PRECISE and isinstance(x := inputs[0], Elements) and 0 not in x.shape:
+            shape, dtype = op.infer(x)
+            return Elements(self, converted(_PRECISE[op](converted(x.data, dtype)), dtype), shape, dtype)
         parts = [x.data.contiguous() for x in inputs if 0 not in x.shape] if op is CAT else []
         return Elements(self, candle.cat(parts, *attrs), *CAT.infer(*inputs, *attrs)) if parts else None

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import Any
 
 import candle
-from candle import functional
 
 from brazier._backends.candle.selection import choose
 
@@ -21,97 +20,97 @@ _TINY = 2.0**-25
 _WHOLE = 2.0**23
 
 
-def _constant(number: float) -> candle.Tensor:
+def constant(number: float) -> candle.Tensor:
     return candle.ones((), dtype=candle.f64) * number
 
 
-def _in_f64(function: Callable[..., Any]) -> Callable[..., Any]:
+def in_f64(function: Callable[..., Any]) -> Callable[..., Any]:
     return functools.wraps(function)(lambda *operands: function(*[x.to_dtype(candle.f64) for x in operands]))
 
 
-def _negated_if(condition: candle.Tensor, x: candle.Tensor) -> candle.Tensor:
-    return choose(condition, x * _constant(-1), x)
+def negated_if(condition: candle.Tensor, x: candle.Tensor) -> candle.Tensor:
+    return choose(condition, x * constant(-1), x)
 
 
-def _is_negative(x: candle.Tensor) -> candle.Tensor:
+def is_negative(x: candle.Tensor) -> candle.Tensor:
     """True of -0.0 too."""
     return x + x.recip() < 0
 
 
 def _whole_part(x: candle.Tensor, limit: float = _WHOLE) -> candle.Tensor:
     size = x.abs()
-    return choose(size < limit, _negated_if(_is_negative(x), size.to_dtype(candle.i64).to_dtype(candle.f64)), x)
+    return choose(size < limit, negated_if(is_negative(x), size.to_dtype(candle.i64).to_dtype(candle.f64)), x)
 
 
-trunc = _in_f64(_whole_part)
+trunc = in_f64(_whole_part)
 
 
-@_in_f64
+@in_f64
 def floor(x: candle.Tensor) -> candle.Tensor:
     whole = _whole_part(x)
     return choose(whole > x, whole - 1, whole)
 
 
-@_in_f64
+@in_f64
 def ceil(x: candle.Tensor) -> candle.Tensor:
     whole = _whole_part(x)
     return choose(whole < x, whole + 1, whole)
 
 
-@_in_f64
+@in_f64
 def round_even(x: candle.Tensor) -> candle.Tensor:
-    offset = _constant(2.0**52)  # A sum this large has no room for a fraction, and is rounded to even.
-    return choose(x.abs() < _WHOLE, _negated_if(_is_negative(x), x.abs() + offset - offset), x)
+    offset = constant(2.0**52)  # A sum this large has no room for a fraction, and is rounded to even.
+    return choose(x.abs() < _WHOLE, negated_if(is_negative(x), x.abs() + offset - offset), x)
 
 
-@_in_f64
+@in_f64
 def fmod(a: candle.Tensor, b: candle.Tensor) -> candle.Tensor:
     """Long division, 24 bits at a time, so that each product is exact. A quotient of float32s has up to 277."""
     rest = a.abs()
     for exponent in range(264, -1, -24):
         unit = b.abs() * 2.0**exponent
         rest = rest - _whole_part(rest / unit, 2.0**25) * unit
-    return choose(a.abs() < b.abs(), a, _negated_if(_is_negative(a), rest))
+    return choose(a.abs() < b.abs(), a, negated_if(is_negative(a), rest))
 
 
-@_in_f64
+@in_f64
 def expm1(x: candle.Tensor) -> candle.Tensor:
     return choose(x.abs() < _TINY, x, x.exp() - 1)
 
 
-@_in_f64
+@in_f64
 def log1p(x: candle.Tensor) -> candle.Tensor:
     return choose(x.abs() < _TINY, x, (x + 1).log())
 
 
-@_in_f64
+@in_f64
 def log2(x: candle.Tensor) -> candle.Tensor:
-    return x.log() / _constant(math.log(2))
+    return x.log() / constant(math.log(2))
 
 
-@_in_f64
+@in_f64
 def log10(x: candle.Tensor) -> candle.Tensor:
-    return x.log() / _constant(math.log(10))
+    return x.log() / constant(math.log(10))
 
 
-@_in_f64
+@in_f64
 def cbrt(x: candle.Tensor) -> candle.Tensor:
-    return _negated_if(_is_negative(x), x.abs().powf(1 / 3))
+    return negated_if(is_negative(x), x.abs().powf(1 / 3))
 
 
-@_in_f64
+@in_f64
 def hypot(a: candle.Tensor, b: candle.Tensor) -> candle.Tensor:
     is_infinite = (a.abs() == math.inf) + (b.abs() == math.inf)  # Even beside a NaN.
-    return choose(is_infinite, _constant(math.inf), (a.sqr() + b.sqr()).sqrt())
+    return choose(is_infinite, constant(math.inf), (a.sqr() + b.sqr()).sqrt())
 
 
-@_in_f64
+@in_f64
 def copysign(size: candle.Tensor, sign: candle.Tensor) -> candle.Tensor:
     """Nothing in the binding can read the sign of a NaN, so each counts as positive."""
-    return _negated_if(_is_negative(sign), size.abs())
+    return negated_if(is_negative(sign), size.abs())
 
 
-@_in_f64
+@in_f64
 def atan2(y: candle.Tensor, x: candle.Tensor) -> candle.Tensor:
     """Newton's method within the first octant, where each step cubes the error, and then the reflections."""
     height, width = y.abs(), x.abs()
@@ -121,26 +120,16 @@ def atan2(y: candle.Tensor, x: candle.Tensor) -> candle.Tensor:
     for _ in range(3):
         sine, cosine = angle.sin(), angle.cos()
         angle = angle - (sine - slope * cosine) / (cosine + slope * sine)
-    angle = choose(is_steep, _constant(math.pi / 2) - angle, angle)
-    return _negated_if(_is_negative(y), choose(_is_negative(x), _constant(math.pi) - angle, angle))
+    angle = choose(is_steep, constant(math.pi / 2) - angle, angle)
+    return negated_if(is_negative(y), choose(is_negative(x), constant(math.pi) - angle, angle))
 
 
-@_in_f64
-def erf(x: candle.Tensor) -> candle.Tensor:
-    """The binding has it only inside GELU: gelu(t) = t (1 + erf(t / sqrt 2)) / 2. That is good to about 1e-10."""
-    size = x.abs()
-    scaled = choose(size > 5, _constant(5), size) * math.sqrt(2)
-    square = x.sqr()
-    series = size * ((square * 0.1 - 1 / 3) * square + 1) * (2 / math.sqrt(math.pi))
-    return _negated_if(_is_negative(x), choose(size < 0.05, series, functional.gelu(scaled) / scaled * 2 - 1))
-
-
-@_in_f64
+@in_f64
 def power(base: candle.Tensor, exponent: candle.Tensor) -> candle.Tensor:
     """C's `pow`, with its results at zeros, infinities and negative bases."""
-    size = choose((exponent == 0) + (base.abs() == 1), _constant(1), (exponent * base.abs().log()).exp())
+    size = choose((exponent == 0) + (base.abs() == 1), constant(1), (exponent * base.abs().log()).exp())
     half = exponent * 0.5
     is_whole = _whole_part(exponent) == exponent
     is_odd = is_whole * (_whole_part(half, 2.0**24) != half)
     has_no_value = (base < 0) * (base > -math.inf) * (is_whole == 0)
-    return choose(has_no_value, _constant(math.nan), _negated_if(is_odd * _is_negative(base), size))
+    return choose(has_no_value, constant(math.nan), negated_if(is_odd * is_negative(base), size))

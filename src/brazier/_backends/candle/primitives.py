@@ -12,7 +12,7 @@ import numpy as np
 from candle import functional
 
 from brazier._backends import composed
-from brazier._backends.candle import arranging, floats, integers, scans
+from brazier._backends.candle import arranging, floats, integers, scans, special
 from brazier._backends.candle.selection import choose, looked_up
 from brazier._backends.candle.storage import integer, stored
 from brazier._backends.composed import Rule
@@ -29,6 +29,7 @@ from brazier._ops.op import Op
 from brazier._ops.products import CONTRACT, Roles
 from brazier._ops.quantized import UNPACK, QuantValue
 from brazier._ops.sorting import ARGSORT
+from brazier._ops.special import erfc, lgamma
 from brazier._ops.windows import UNFOLD
 
 _OF_TENSORS: dict[Op, Callable[..., Any]] = {
@@ -52,7 +53,9 @@ _OF_TENSORS: dict[Op, Callable[..., Any]] = {
     transcendental.tanh: functional.tanh,
     transcendental.expm1: floats.expm1,
     transcendental.log1p: floats.log1p,
-    transcendental.erf: floats.erf,
+    transcendental.erf: special.erf,
+    erfc: special.erfc,
+    lgamma: special.lgamma,
     formulas.log2: floats.log2,
     formulas.log10: floats.log10,
     formulas.cbrt: floats.cbrt,
@@ -103,8 +106,8 @@ def _fmod(a: Elements, b: Elements) -> Any:
 
 
 def _power(base: Elements, exponent: Elements) -> candle.Tensor:
-    operands = _broadcast(base, exponent)
-    return floats.power(*operands) if base.dtype.is_floating_point else integers.power(*operands, base.dtype.bits)
+    x, y = _broadcast(base, exponent)
+    return floats.power(x, y) if base.dtype.is_floating_point else integers.power(x, y, base.dtype.bits)
 
 
 def _unpack(word: Elements, position: Elements, value: QuantValue) -> candle.Tensor:
