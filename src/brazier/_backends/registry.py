@@ -114,6 +114,12 @@ def get_default_device() -> Device:
     return resolve(None)
 
 
+def is_default(device: Device) -> bool:
+    """It opens nothing, so it answers even where the default does not work."""
+    default = _opened.get(None) or Device(settings.DEVICE)
+    return device is _opened.get(default, default)
+
+
 def set_default_device(device: DeviceLike) -> None:
     """Changes the device of tensors that are made without naming one. None restores the first default."""
     _opened[None] = resolve(settings.DEVICE if device is None else device)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from brazier._backends.registry import get_default_device
+from brazier._backends.registry import is_default
 from brazier._core import dtypes
 from brazier._tensor.base import node_of
 from brazier._tensor.conversion import plain_array
@@ -49,7 +49,7 @@ def describe(self: Tensor) -> str:
     parts = [np.array2string(array, separator=", ", prefix="tensor(", floatmode="maxprec_equal", **_options)]
     if array.size == 0 and self.shape != (0,):
         parts.append(f"size={tuple(self.shape)}")
-    if self.device is not get_default_device():
+    if not is_default(self.device):
         parts.append(f"device='{self.device}'")
     if self.dtype not in (dtypes.default, dtypes.complex_of(dtypes.default), dtypes.int64, dtypes.bool_):
         parts.append(f"dtype={self.dtype}")
