@@ -17,8 +17,8 @@ from brazier._core.dtypes import DType
 from brazier._core.errors import DeviceError
 from brazier._core.shapes import Shape
 from brazier._ops.chains import CAT
+from brazier._ops.elementwise import BITCAST
 from brazier._ops.op import Array, Input, Op
-from brazier._ops.signature import Signature
 from brazier._ops.special import digamma, log_ndtr
 from brazier._ops.views import EXPAND, PERMUTE, RESHAPE, SLICE
 
@@ -28,22 +28,9 @@ _VIEWS = (RESHAPE, PERMUTE, EXPAND, SLICE)
 _PRECISE: dict[Op, Callable[..., Any]] = {digamma: special.digamma, log_ndtr: special.log_ndtr}
 
 
-class _MissingPrimitiveError(Exception):
-    """Carries a primitive's name up to the op that the user called."""
-
-
 class CandleBackend(EagerBackend):
     hardware = f"Candle {version('candle-nn')} on cpu"
     lacks = LACKING
-
-    def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
-        try:
-            return super().run(signature, inputs)
-        except _MissingPrimitiveError as missing:
-            raise DeviceError(
-                f"{signature.op.public_name(signature.attrs)}: the candle device has no `{missing}`, as Candle's "
-                'binding cannot compute it. Move the operands to another device first, as in `x.to("cpu")`.'
-            ) from None
 
     def store(self, array: Array, dtype: DType) -> candle.Tensor:
         return stored(array, dtype)
@@ -56,8 +43,11 @@ class CandleBackend(EagerBackend):
         return candle.zeros(x.shape, dtype=held_as(dtype)) if 0 in x.shape else converted(x.data, dtype)
 
     def compute(self, op: Op, operands: list[Elements], attrs: tuple[Any, ...], shape: Shape, dtype: DType) -> Any:
-        if op not in RULES:
-            raise _MissingPrimitiveError(op.name)
+        if op is BITCAST:
+            raise DeviceError(
+                "The candle device has no `bitcast`, which `view(dtype)`, `frexp` and `nextafter` need: Candle's "
+                'binding cannot read a number\'s bits. Move the operands to another device first, as in `x.to("cpu")`.'
+            )
         if 0 in shape:
             return candle.zeros(tuple(shape), dtype=held_as(dtype))
         result = RULES[op](*operands, *attrs)

@@ -130,7 +130,7 @@ def _contract(a: Elements, b: Elements, roles: Roles) -> Any:
     return left.matmul(right.t()).reshape((*batch, *rows, *columns))
 
 
-#: Each gives a tensor of Candle, or `Elements` that hold one. The device refuses any other primitive.
+#: Each gives a tensor of Candle, or `Elements` that hold one. Only `bitcast` has no rule.
 RULES: dict[Op, Rule] = {
     **composed.SHARED,
     **{op: functools.partial(_elementwise, function) for op, function in _OF_TENSORS.items()},
