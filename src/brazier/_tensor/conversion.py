@@ -230,7 +230,11 @@ def to(
     if type(self._cell) is not Cell and self.is_quantized and (dtype or self.dtype).is_floating_point:
         wanted = (target or self.device, dtype or self.dtype)
         return self._cell.converted(*wanted) if copy or wanted != (self.device, self.dtype) else self  # type: ignore[attr-defined]
-    result = converted(moved(self, target or self.device), dtype)
+    if target is None or target is self.device:
+        result = converted(self, dtype)
+    else:  # The target converts, unless it cannot hold the present dtype.
+        sent = self if target.supports_dtype(self.dtype) else converted(self, dtype)
+        result = converted(moved(sent, target), dtype)
     return clone(self) if copy and result is self else result
 
 
