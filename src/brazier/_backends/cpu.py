@@ -30,7 +30,7 @@ from brazier._ops.op import Array
 from brazier._ops.signature import Signature, Spec
 from brazier._ops.value import Backend, Value
 from brazier._runtime import autotune
-from brazier._runtime.cpu import host, jit
+from brazier._runtime.cpu import cores, host, jit
 from brazier._runtime.cpu.copying import copy_into
 from brazier._runtime.cpu.team import Team, allocate
 from brazier._runtime.pool import Block, Pool, size_class
@@ -201,7 +201,7 @@ class CpuBackend(StreamBackend):
     most_work_per_cut = 30.0
 
     def __init__(self, device: Device) -> None:
-        self._threads = host.thread_count()
+        self._threads = cores.thread_count()
         super().__init__(device, CpuTarget(host.processor(), self._threads), Pool(str(device), allocate))
         self.hardware = f"{host.processor().name} with {self._threads} threads"
         self._codes: Memo[Kernel, _Code] = Memo(1 << 13)

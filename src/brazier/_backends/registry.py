@@ -50,7 +50,8 @@ def _module(type: str) -> Any:
     try:
         return importlib.import_module(f"brazier._backends.{module}")
     except ImportError as error:
-        raise DeviceError(f'{type}: a library is missing ({error}). Run `pip install "{requirement}"`.') from None
+        fix = f'Run `pip install "{requirement}"`' + (", or set BRAZIER_DEVICE=numpy" if type == "cpu" else "")
+        raise DeviceError(f"{type}: a library is missing ({error}). {fix}.") from None
 
 
 def _open(name: DeviceLike) -> Device:
@@ -118,6 +119,16 @@ def is_default(device: Device) -> bool:
     """It opens nothing, so it answers even where the default does not work."""
     default = _opened.get(None) or Device(settings.DEVICE)
     return device is _opened.get(default, default)
+
+
+def host() -> Device:
+    """The device for "in the host's memory": `cpu`, unless that does not work and the user has chosen `numpy`."""
+    try:
+        return resolve("cpu")
+    except DeviceError:
+        if is_default(resolve("numpy")):
+            return resolve("numpy")
+        raise
 
 
 def set_default_device(device: DeviceLike) -> None:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from brazier._backends.registry import resolve
+from brazier._backends.registry import host, resolve
 from brazier._core.device import Device
 from brazier._core.errors import DeviceError
 from brazier._core.shapes import inverse_permutation
@@ -56,7 +56,7 @@ def _upload(array: Array, saved_on: str | None, map_location: MapLocation) -> Te
         for source, target in map_location.items():
             if str(source) == saved_on:
                 return upload(array, resolve(target))
-    elif map_location is not None and (moved := map_location(upload(array, resolve("cpu")), saved_on)) is not None:
+    elif map_location is not None and (moved := map_location(upload(array, host()), saved_on)) is not None:
         return moved
     try:
         device = resolve(saved_on)

@@ -14,6 +14,7 @@ from brazier._core.dtypes import DType
 from brazier._core.errors import DTypeError
 from brazier._ops.op import Array
 from brazier._ops.signature import SIGNATURES
+from brazier._runtime.cpu import cores
 from brazier._tensor.base import require_tensor
 from brazier._tensor.conversion import download
 
@@ -102,24 +103,20 @@ def set_float32_matmul_precision(precision: str) -> None:
 
 def get_num_threads() -> int:
     """The number of threads that the `cpu` device computes with."""
-    from brazier._runtime.cpu import host  # It loads LLVM.
-
-    return host.thread_count()
+    return cores.thread_count()
 
 
 def set_num_threads(count: int, /) -> None:
     """Like BRAZIER_NUM_THREADS. The count is fixed once the first `cpu` tensor is made."""
-    from brazier._runtime.cpu import host
-
     if type(count) is not int or count < 1:
         raise ValueError(f"set_num_threads: the count must be a positive whole number, not {count!r}.")
-    if Device("cpu")._backend is not None and count != host.thread_count():
+    if Device("cpu")._backend is not None and count != cores.thread_count():
         raise RuntimeError(
-            f"set_num_threads: the cpu device already runs on {host.thread_count()}. "
+            f"set_num_threads: the cpu device already runs on {cores.thread_count()}. "
             "Call this before making any tensor, or set BRAZIER_NUM_THREADS."
         )
     settings.NUM_THREADS = count
-    host.thread_count.cache_clear()
+    cores.thread_count.cache_clear()
 
 
 def compile(model: Callable[..., Any] | None = None, **hints: Any) -> Any:

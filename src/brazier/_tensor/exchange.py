@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from brazier._backends.registry import DeviceLike, resolve
+from brazier._backends.registry import DeviceLike, host, resolve
 from brazier._core.device import Device
 from brazier._core.shapes import dense_strides, inverse_permutation
 from brazier._ops.signature import spec_of
@@ -118,7 +118,7 @@ def from_dlpack(ext_tensor: Any, *, device: DeviceLike = None, copy: bool | None
     is_producer = hasattr(ext_tensor, "__dlpack__")
     memory = dlpack.unpack(_capsule_of(ext_tensor) if is_producer else ext_tensor)
     if memory.device[0] in _ON_HOST:
-        return conversion.upload(dlpack.host_array(memory), resolve(device or "cpu"))
+        return conversion.upload(dlpack.host_array(memory), resolve(device or host()))
     if memory.device[0] in _ON_GPU:
         return conversion.to(_from_gpu(memory, is_ordered=is_producer), device=device)
     raise BufferError(f"from_dlpack: cannot read DLPack's device {memory.device}. Move the data to the CPU or CUDA.")

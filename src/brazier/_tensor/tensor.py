@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from brazier._autodiff.tape import Node
+from brazier._backends.registry import host
 from brazier._core import dtypes
 from brazier._core.dtypes import DType, Number
 from brazier._core.shapes import wrap_dim
@@ -201,7 +202,7 @@ class Tensor(Methods, InPlaceMethods):
     # Converting
 
     def cpu(self) -> Tensor:
-        return conversion.to(self, "cpu")
+        return conversion.to(self, host())
 
     def cuda(self, device: Any = None, non_blocking: builtins.bool = False) -> Tensor:
         return conversion.to(self, f"cuda:{device or 0}" if isinstance(device, builtins.int | None) else device)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from brazier._autodiff.modes import is_grad_enabled, no_grad
-from brazier._backends.registry import DeviceLike
+from brazier._backends.registry import DeviceLike, host
 from brazier._core import dtypes
 from brazier._core.device import Device
 from brazier._core.dtypes import DType
@@ -409,7 +409,7 @@ class Module:
         return self._apply(lambda x: x.type(dst_type))
 
     def cpu(self) -> Self:
-        return self.to("cpu")
+        return self.to(host())
 
     def cuda(self, device: int | DeviceLike = None) -> Self:
         return self.to(device if isinstance(device, str | Device) else Device("cuda", device))

@@ -1,8 +1,6 @@
 """Finds out what the processor can do."""
 
 import functools
-import math
-import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,16 +57,3 @@ def _l2_bytes() -> int:
         return 1024 * int(Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip().removesuffix("K"))
     except (OSError, ValueError):
         return 512 << 10
-
-
-@functools.cache
-def thread_count() -> int:
-    """BRAZIER_NUM_THREADS, or else the cores that this process's affinity and container quota allow."""
-    if settings.NUM_THREADS:
-        return settings.NUM_THREADS
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):  # No cgroup, or the quota is "max".
-        return cores

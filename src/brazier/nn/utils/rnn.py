@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from brazier._backends.registry import host
 from brazier._core.errors import ShapeError
 from brazier._ops import views
 from brazier._ops.op import Array
@@ -42,7 +43,7 @@ class PackedSequence(NamedTuple):
         return PackedSequence(data, self.batch_sizes, *[x if x is None else x.to(data.device) for x in self[2:]])
 
     def cpu(self) -> PackedSequence:
-        return self.to("cpu")
+        return self.to(host())
 
     def cuda(self) -> PackedSequence:
         return self.to("cuda")

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from brazier._backends.registry import host
 from brazier._tensor.base import value_of
 from brazier._tensor.creation import tensor
 from brazier._tensor.tensor import Tensor
@@ -86,7 +87,7 @@ class MNIST(LabelledDataset):
         labels = _read_idx(require_downloaded(self, self.raw_folder / f"{part}-labels-idx1-ubyte"), 1)
         if len(images) != len(labels):
             raise OSError(f"{self.raw_folder} has {len(images)} {part} images, but {len(labels)} labels.")
-        self.data, self.targets = tensor(images, device="cpu"), tensor(labels.astype(np.int64), device="cpu")
+        self.data, self.targets = tensor(images, device=host()), tensor(labels.astype(np.int64), device=host())
         self._images, self._labels = _HostCopy(), _HostCopy()
 
     def download(self) -> None:
