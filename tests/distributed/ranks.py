@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from brazier import distributed as dist
+from brazier._cli.run import _launcher
 
 ROOT = Path(__file__).parents[2]
 BRAZIER = [sys.executable, "-c", "from brazier._cli import main; main()"]
@@ -34,6 +35,8 @@ def finish(process):
     """Its status and its output."""
     try:
         output = process.communicate(timeout=SECONDS)[0]
+    except subprocess.TimeoutExpired as error:
+        pytest.fail(f"The job has not ended after {SECONDS} s:\n{(error.output or b'').decode()}")
     finally:
         process.terminate()
     return process.returncode, output
@@ -41,6 +44,12 @@ def finish(process):
 
 def launch(count, *arguments, **variables):
     return finish(start(*BRAZIER, "run", "-n", count, *arguments, **variables))
+
+
+def mpich_launcher():
+    if "HYDRA" not in finish(start(_launcher(), "--version"))[1]:
+        pytest.skip("this test's options are those of MPICH's launcher")
+    return _launcher()
 
 
 def checks_of(namespace):

@@ -10,7 +10,8 @@ import io
 import os
 import sys
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 from brazier._backends import registry
 from brazier._core import settings
@@ -43,9 +44,12 @@ class Job:
         self._share_machine()
         self._channels: list[Channel] = []
         self._process = os.getpid()
+        #: The job's status, should this rank leave while others wait for it.
+        self._status = 1
         atexit.register(self._finish)
         if self.size > 1:
-            sys.excepthook = functools.partial(self._abort, sys.excepthook)
+            sys.excepthook = functools.partial(self._report, sys.excepthook)
+            sys.exit = functools.partial(self._exit, sys.exit)
 
     def _require_launchers_size(self) -> None:
         """MPI takes a launcher that it does not understand for none, and each rank would then train alone."""
@@ -74,30 +78,40 @@ class Job:
         self._channels.append(Channel(self.mpi, comm, ranks, seconds))
         return self._channels[-1]
 
+    def _exit(self, leave: Callable[[Any], NoReturn], status: Any = None) -> NoReturn:
+        """Python does not tell an exit handler the status."""
+        self._status = (status % 256 or 1) if isinstance(status, int) else 1
+        leave(status)
+
     def _finish(self) -> None:
         """Without MPI's finalization, the launcher takes the exit for a failure and ends the other ranks."""
         if os.getpid() != self._process or self.mpi.Is_finalized():
             return
         for closed in concurrent.futures.as_completed([channel.close() for channel in self._channels]):
             if (error := closed.exception()) is not None:
-                print(f"Rank {self.rank} left the job early. {error}", file=sys.stderr)
-                return
+                self._abort(f"Rank {self.rank} left the job early. {error}\n", self._status)
         self.mpi.Finalize()
 
-    def _abort(self, report: Any, kind: type[BaseException], *details: Any) -> None:
+    def _report(self, report: Any, kind: type[BaseException], *details: Any) -> None:
         if os.getpid() != self._process:
             report(kind, *details)
             return
+        text = io.StringIO()
         try:
-            with contextlib.redirect_stderr(io.StringIO()) as text:
+            with contextlib.redirect_stderr(text):
                 report(kind, *details)
-            # In one write, so that the reports of several ranks do not mix.
-            sys.stderr.write(f"Rank {self.rank} failed:\n{text.getvalue()}")
+        finally:
+            self._abort(f"Rank {self.rank} failed:\n{text.getvalue()}", 130 if kind is KeyboardInterrupt else 1)
+
+    def _abort(self, message: str, status: int) -> None:
+        """Ends every rank."""
+        try:
+            sys.stderr.write(message)  # In one write, so that the reports of several ranks do not mix.
             sys.stderr.flush()
             sys.stdout.flush()
             time.sleep(_OUTPUT_SECONDS)
         finally:
-            self.mpi.COMM_WORLD.Abort(130 if issubclass(kind, KeyboardInterrupt) else 1)
+            self.mpi.COMM_WORLD.Abort(status)
 
 
 #: MPI can be started only once in a process.
