@@ -12,6 +12,7 @@ from math import e, inf, nan, pi
 from typing import TYPE_CHECKING, Any
 
 from brazier import autograd, cuda, lang, nn, optim
+from brazier._server import serve
 from brazier._core.device import Device as device  # noqa: N813
 from brazier._core.dtypes import DType as dtype, bool_ as bool  # noqa: N813
 from brazier._autodiff.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
@@ -201,7 +202,7 @@ __all__ = [
     "ravel", "real", "reciprocal", "relu", "remainder", "renorm", "repeat_interleave", "reshape", "resolve_conj",
     "resolve_neg", "result_type", "rms_norm", "roll", "rot90", "round", "row_stack", "rsqrt", "rsub", "save",
     "scalar_tensor", "scatter", "scatter_add", "scatter_reduce", "searchsorted", "seed", "select", "select_copy",
-    "select_scatter", "set_default_device", "set_default_dtype", "set_float32_matmul_precision",
+    "select_scatter", "serve", "set_default_device", "set_default_dtype", "set_float32_matmul_precision",
     "set_grad_enabled", "set_num_threads",
     "set_printoptions", "set_rng_state", "sgn", "short", "sigmoid", "sign", "signbit", "sin", "sinc", "sinh",
     "slice_scatter", "slogdet", "softmax", "sort", "split", "split_with_sizes", "split_with_sizes_copy", "sqrt",

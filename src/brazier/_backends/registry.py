@@ -42,6 +42,13 @@ def resolve(name: DeviceLike) -> Device:
     return _opened.get(name) or _open(name)
 
 
+def resolve_stored(name: str) -> Device:
+    """The device that a file names. A file cannot choose a server, which would be sent the token."""
+    if Device(name).type in ("ws", "wss") and Device(name)._backend is None:
+        raise DeviceError("Loading connects to no server that the program has not used.")
+    return resolve(name)
+
+
 Device._open = resolve
 
 
@@ -108,6 +115,11 @@ def devices(type: str | None = None) -> list[Device]:
 def opened() -> list[Device]:
     """The devices that this process has used."""
     return list(dict.fromkeys(_opened.values()))
+
+
+def default_name() -> str:
+    """The default device's name, without opening it."""
+    return str(_opened.get(None) or settings.DEVICE)
 
 
 def get_default_device() -> Device:

@@ -1,12 +1,8 @@
-"""What all JIT devices share: ops are recorded, and run as a plan when a result is needed."""
+"""What all JIT devices share: a trace runs as a plan, on blocks from a pool."""
 
 from __future__ import annotations
 
-import copy
 import functools
-import math
-import os
-import threading
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -14,6 +10,7 @@ from weakref import ref
 
 from brazier._backends import timings
 from brazier._backends.plans import Executable, PlanCache, Table
+from brazier._backends.recording import RecordingBackend, bounds_of
 from brazier._backends.trace import Trace
 from brazier._core import profiling, settings
 from brazier._core.device import Device
@@ -25,23 +22,10 @@ from brazier._ops.convolution import CONVOLUTION, filter_order
 from brazier._ops.elementwise import COPY
 from brazier._ops.op import Array
 from brazier._ops.signature import NUMBERS, Signature, Spec, signature_of
-from brazier._ops.value import Backend, Value
+from brazier._ops.value import Value
 from brazier._runtime.pool import Block, Pool, size_class
 
-# In entries of the log. A long trace is cut before an op like its first.
-_LONG, _TOO_LONG = 8192, 16384
-# On a device that works while Python records, a trace may be cut after so many heavy ops. The choices are few, so that
-# changing sizes make few new traces.
-_EARLY_CUTS = (4, 16, 64)
-_SECONDS_PER_ENTRY, _SECONDS_WORTH_A_CUT = 1.2e-6, 120e-6
 _MAX_UPLOADED_BYTES = 256 << 20
-_MAX_BOUNDED_ELEMENTS = 1 << 22
-_REENTERED = (
-    "A signal handler or a finalizer used a tensor while its thread was in the middle of a tensor op. "
-    "Set a flag there instead, and act on it in the loop."
-)
-_NEVER_HELD = ref(Value(NUMBERS[int]))
-_new = object.__new__
 
 
 def hold(value: Value, block: Any) -> Value:
@@ -76,41 +60,17 @@ class Run(Protocol):
         """Like `finish`, but may return while the device still works on these blocks."""
 
 
-class _Current(threading.local):
-    trace: Trace | None = None
-
-
-class StreamBackend(Backend):
-    #: A trace is not cut early if the device needs more than so many times as long for it as Python did.
-    most_work_per_cut = math.inf
-
+class StreamBackend(RecordingBackend):
     def __init__(self, device: Device, target: Target, pool: Pool) -> None:
         super().__init__(device)
         self.target = target
         self.pool = pool
         self.forget_plans()
-        self._current = _Current()
-        #: Every trace that has ops to run, oldest first, with the thread that records it.
-        self._pending: dict[Trace, threading.Thread] = {}
         self._unfinished: Trace | None = None
         self._uploaded = 0
-        #: Whether a trace is half changed. The lock keeps other threads out, but not this one's signal handlers.
-        self._is_busy = False
-        self._lock = threading.RLock()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(
-                before=self.before_fork, after_in_parent=self._lock.release, after_in_child=self._new_lock
-            )
 
     def forget_plans(self) -> None:
         self._plans = PlanCache(self.device, self.target, lambda plan, table: self.compile(plan, table))
-
-    def before_fork(self) -> None:
-        """A child must not see a half-made change."""
-        self._lock.acquire()
-
-    def _new_lock(self) -> None:
-        self._lock._at_fork_reinit()  # type: ignore[attr-defined]
 
     @abstractmethod
     def compile(self, plan: Plan, table: Table) -> Executable: ...
@@ -131,54 +91,6 @@ class StreamBackend(Backend):
     def read(self, block: Block, spec: Spec) -> Array:
         """A new row-major array with a block's elements."""
 
-    # Recording
-
-    def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
-        with self._lock:
-            if self._is_busy:
-                raise RuntimeError(_REENTERED)
-            self._is_busy, trace = True, self._current.trace
-            try:
-                if trace is None or trace.run is not None or signature.seconds or len(trace.log) >= trace.limit:
-                    trace = self._trace_for(signature)
-                entry: list[Any] = [signature]
-                results = trace.results
-                for x in inputs:
-                    if type(x) is not Value:
-                        if type(x) is not tuple:
-                            trace.numbers.append(x)
-                            continue
-                        view, x = x
-                        slot = x.slot if x.trace is trace else self._slot_of_input(trace, x)
-                        entry.append(len(results))
-                        results.append(_NEVER_HELD)
-                        trace.log += [view, slot]
-                    elif x.trace is trace:
-                        entry.append(x.slot)
-                    elif type(x.buffer) is Block:
-                        entry.append(trace.inputs.setdefault(x.buffer, ~len(trace.inputs)))
-                    else:
-                        entry.append(self._slot_of_input(trace, x))
-                # `Value.__init__` is written out, since a call would be a sixth of the cost of this method.
-                values = []
-                for spec in signature.outputs:
-                    value = _new(Value)
-                    value.spec = spec
-                    value.buffer = None
-                    value.trace = trace
-                    value.slot = len(results)
-                    value.overwritten = 0
-                    results.append(ref(value))
-                    values.append(value)
-                trace.log += entry
-            except BaseException:
-                if trace is not None:
-                    trace.roll_back()
-                raise
-            finally:
-                self._is_busy = False
-            return values if signature.returns_list else value
-
     def runner(self, signature: Signature) -> Callable[[Signature, Sequence[Any]], Any]:
         order = filter_order(signature.inputs[1].shape) if signature.op is CONVOLUTION else None
         return self.run if order is None else functools.partial(self._run_convolution, order)
@@ -196,55 +108,6 @@ class StreamBackend(Backend):
                 hold(weight, arranged.buffer)
         return self.run(signature, inputs)
 
-    def _slot_of_input(self, trace: Trace, value: Value) -> int:
-        if value.buffer is None:
-            self._advance(value.trace)
-        return trace.inputs.setdefault(self._computed(value).buffer, ~len(trace.inputs))
-
-    def _trace_for(self, signature: Signature) -> Trace:
-        """The trace that an op goes into. A cut depends only on the ops, so a loop is cut alike each time round."""
-        trace, lead = self._current.trace, 0.0
-        if trace is not None and trace.run is None:
-            length = len(trace.log)
-            if length >= _LONG and (length >= _TOO_LONG or signature.form is trace.log[0].form):
-                self._advance(trace)
-            elif signature.seconds and trace.heavy_ops in _EARLY_CUTS and self._is_worth_cutting(trace):
-                lead = max(trace.lead - length * _SECONDS_PER_ENTRY, 0) + trace.seconds
-                self._advance(trace, is_early=True)
-        if trace is None or trace.run is not None:
-            if self._pending:
-                self._drop_abandoned()
-            trace = Trace()
-            trace.lead = lead
-            self._pending[trace] = threading.current_thread()
-            self._current.trace = trace
-        trace.limit = 0 if profiling.OPEN else _LONG
-        if profiling.OPEN:
-            trace.lines.append((len(trace.results), profiling.users_line()))
-        trace.seconds += signature.seconds
-        trace.heavy_ops += signature.seconds > 0
-        return trace
-
-    def _is_worth_cutting(self, trace: Trace) -> bool:
-        """Whether the trace is worth a launch of its own, and the device would otherwise soon have nothing to do."""
-        recording = len(trace.log) * _SECONDS_PER_ENTRY
-        is_due = trace.lead <= 3 * recording
-        return is_due and _SECONDS_WORTH_A_CUT <= trace.seconds <= self.most_work_per_cut * recording
-
-    def _drop_abandoned(self) -> None:
-        """Frees the inputs of the traces that ended threads left behind and that nobody can read."""
-        living = set(threading.enumerate())
-        for trace, thread in list(self._pending.items()):
-            if thread not in living and trace.run is None and all(held() is None for held in trace.results):
-                del self._pending[trace]
-
-    def _computed(self, value: Value) -> Value:
-        if value.buffer is None:
-            self._execute(value.trace)
-        if isinstance(value.buffer, Exception):
-            raise copy.copy(value.buffer).with_traceback(value.buffer.__traceback__)
-        return value
-
     def _block_for_input(self, nbytes: int) -> Block:
         self._uploaded += nbytes
         if self._uploaded > _MAX_UPLOADED_BYTES:  # A trace keeps all its inputs alive.
@@ -257,8 +120,7 @@ class StreamBackend(Backend):
         with self._lock:
             block = self._block_for_input(array.nbytes)
             self.write(block, array)
-            if spec.dtype.is_integer and 0 < array.size <= _MAX_BOUNDED_ELEMENTS:
-                block.bounds = int(array.min()), int(array.max())
+            block.bounds = bounds_of(array, spec)
             return hold(Value(spec), block)
 
     def zeros_like(self, value: Value) -> Value | None:
@@ -281,24 +143,9 @@ class StreamBackend(Backend):
     def flush(self) -> None:
         with self._lock:
             self._uploaded = 0
-            if self._current.trace is not None:
-                self._execute(self._current.trace)
-
-    def synchronize(self) -> None:
-        with self._lock:
-            if self._pending and (failures := [e for trace in list(self._pending) for e in self._execute(trace)]):
-                raise copy.copy(failures[0])
+            super().flush()
 
     # Running
-
-    def _execute(self, trace: Trace) -> list[Exception]:
-        """Gives each value that is still held its block, or else an error. Returns the errors."""
-        if self._is_busy:
-            raise RuntimeError(_REENTERED)
-        try:
-            return self._advance(trace)
-        finally:
-            self._is_busy = False
 
     def _advance(self, trace: Trace, *, is_early: bool = False) -> list[Exception]:
         is_recording, self._is_busy = self._is_busy, True
@@ -341,9 +188,7 @@ class StreamBackend(Backend):
 
     def _retire(self, trace: Trace) -> None:
         self._unfinished, self._uploaded = None, 0
-        del self._pending[trace]
-        # Its own thread may still point at it, and will see that it has run.
-        trace.run, trace.inputs = (), {}
+        super()._retire(trace)
 
     def _begin(self, trace: Trace) -> tuple[Any, ...]:
         values = [value for held in trace.results if (value := held()) is not None]

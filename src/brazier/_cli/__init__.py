@@ -8,11 +8,14 @@ from brazier._cli.demo import demo
 from brazier._cli.devices import info
 from brazier._cli.inspect import inspect
 from brazier._cli.run import run
+from brazier._cli.serve import serve
 
 __all__ = ["main"]
 
 
-@click.group(commands=[convert, demo, info, inspect, run], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[convert, demo, info, inspect, run, serve], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="brazier")
 def main() -> None:
     """Brazier: write PyTorch-style code, get compiled speed."""

@@ -1,8 +1,10 @@
-"""Every environment variable that Brazier reads. They are read once, on import."""
+"""Every environment variable that Brazier reads. All but the token are read once, on import."""
 
 import os
 import sys
 from pathlib import Path
+
+from brazier._core.errors import DeviceError
 
 DEBUG_STAGES = ("trace", "plan", "ir", "code", "timings")
 
@@ -41,6 +43,14 @@ DASHBOARD = os.environ.get("BRAZIER_DASHBOARD") or None
 #: Not a variable: `set_float32_matmul_precision` changes it.
 MATMUL_PRECISION = "highest"
 _CACHE_DIR = os.environ.get("BRAZIER_CACHE_DIR")
+
+
+def token() -> str:
+    """The secret that a remote device and its server share. A program may set it just before it connects."""
+    token = os.environ.get("BRAZIER_TOKEN", "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise DeviceError("BRAZIER_TOKEN may hold only printable ASCII characters.")
+    return token
 
 
 def cache_dir() -> Path:

@@ -38,8 +38,8 @@ class _Binding(NamedTuple):
 
 @functools.lru_cache(256)
 def _bindings(text: str) -> list[_Binding]:
-    found = sorted((int(number), *rest) for number, *rest in _DECLARATION.findall(_COMMENT.sub("", text)))
-    if [number for number, *_ in found] != list(range(len(found))):
+    found = sorted(_DECLARATION.findall(_COMMENT.sub("", text)), key=lambda parts: int(parts[0]))
+    if [int(number) for number, *_ in found] != list(range(len(found))):
         raise KernelError(f"{_NAME}: number the bindings 0, 1, 2, ..., as the arguments are.")
     return [
         _Binding(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -59,6 +60,8 @@ class Pool:
         self.reserved = 0
         self.in_use = 0
         self.peak = 0
+        #: It asks the device for nothing that would take the bytes in use past this.
+        self.limit = math.inf
 
     def take(self, nbytes: int) -> Block:
         """A block of `nbytes`, which must be a size class."""
@@ -82,7 +85,7 @@ class Pool:
 
     def reserve(self, nbytes: int) -> Allocation:
         """Memory outside the pool. If the device is full, idle memory is freed and it is asked again."""
-        for last_try in (False, True):
+        for last_try in (False, True) if self.in_use + nbytes <= self.limit else ():
             try:
                 return self._allocate(nbytes)
             except MemoryError:

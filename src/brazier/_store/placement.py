@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from brazier._backends.registry import host, resolve
+from brazier._backends.registry import host, resolve, resolve_stored
 from brazier._core.device import Device
 from brazier._core.errors import DeviceError
 from brazier._core.shapes import inverse_permutation
@@ -23,7 +23,7 @@ from brazier._tensor.tensor import Tensor
 
 MapLocation: TypeAlias = Device | str | Mapping[Any, Device | str] | Callable[[Tensor, str], Tensor | None] | None
 
-_DEVICE_NAME = re.compile(r"[a-z][a-z0-9_]*(:[0-9]+)?")
+_DEVICE_NAME = re.compile(r"[a-z][a-z0-9_]*(:[][\w:./-]{1,300})?")
 
 
 def placed(root: Any, map_location: MapLocation) -> Any:
@@ -59,7 +59,7 @@ def _upload(array: Array, saved_on: str | None, map_location: MapLocation) -> Te
     elif map_location is not None and (moved := map_location(upload(array, host()), saved_on)) is not None:
         return moved
     try:
-        device = resolve(saved_on)
+        device = resolve_stored(saved_on)
     except DeviceError as error:
         if not _DEVICE_NAME.fullmatch(saved_on):
             raise damaged(f"a tensor's device is {reprlib.repr(saved_on)}") from None

@@ -14,13 +14,14 @@ from brazier._backends.plans import Sizes, Table
 from brazier._backends.webgpu.bindings import ALIGNMENT, arrange, bytes_of
 from brazier._codegen.wgsl import Shader
 from brazier._core import settings
+from brazier._core.interrupts import uninterrupted
 from brazier._core.memo import Memo
 from brazier._core.sizes import evaluated, round_up
 from brazier._fusion.planner import Plan
 from brazier._kernels.launch import Buffer, Launch
 from brazier._runtime import autotune
 from brazier._runtime.pool import Block
-from brazier._runtime.webgpu.context import Pipeline, Span, uninterrupted
+from brazier._runtime.webgpu.context import Pipeline, Span
 
 if TYPE_CHECKING:
     from brazier._backends.webgpu.backend import WebGpuBackend

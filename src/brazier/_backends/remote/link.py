@@ -1,0 +1,188 @@
+"""One connection to a server. A thread of its own listens, so a lost server ends every wait within seconds."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import threading
+from concurrent.futures import Future
+from typing import Any
+
+import msgpack
+import numpy as np
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import InvalidStatus, WebSocketException
+from websockets.typing import Subprotocol
+
+from brazier._backends.remote import protocol
+from brazier._core import settings
+from brazier._core.device import Device
+from brazier._core.errors import DeviceError
+from brazier._core.interrupts import uninterrupted
+from brazier._ops.op import Array
+
+# Silence must last through two waits, so that a client which was itself suspended does not blame the server.
+_PATIENCE_SECONDS = 2.5 * protocol.HEARTBEAT_SECONDS
+
+
+class _Direct(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        """The token goes to the host that the user named, and to no other."""
+        return exc
+
+
+class Reply(Future[Array]):
+    """The bytes that answer a request."""
+
+    def __init__(self, nbytes: int) -> None:
+        super().__init__()
+        self.data = np.empty(nbytes, np.uint8)
+        self.filled = 0
+
+
+class Link:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        #: Why the connection ended, once it has.
+        self.failure: str | None = None
+        #: How many times the client has waited for the server.
+        self.round_trips = 0
+        self._queued: list[bytes] = []
+        self.queued_bytes = 0
+        self._numbers = itertools.count()
+        self._replies: dict[int, Reply] = {}
+        #: Everything that a thread waits for. The lock keeps a wait from beginning while the connection ends.
+        self._waits: set[Future[Any]] = set()
+        self._lock = threading.Lock()
+        self._loop = asyncio.new_event_loop()
+        self._outbox: asyncio.Queue[tuple[bytes, Future[None]]] = asyncio.Queue()
+        self._greeting: Future[tuple[str, list[str]]] = self._watched(Future())
+        threading.Thread(target=self._run, name="brazier-remote", daemon=True).start()
+        try:
+            self.hardware, self.lacks = self._greeting.result()
+        except KeyboardInterrupt:
+            self._loop.call_soon_threadsafe(lambda: [task.cancel() for task in asyncio.all_tasks()])
+            raise
+
+    # In the threads of the program, one at a time
+
+    def queue(self, *command: Any) -> None:
+        """Adds a command to the next message."""
+        packed = protocol.pack(*command)
+        self.queued_bytes += len(packed)
+        self._queued.append(packed)
+
+    def send(self) -> None:
+        """Sends what is queued. It waits only until the network has taken it, which slows a client that runs ahead."""
+        while self._queued:
+            with uninterrupted():
+                ends = itertools.accumulate(map(len, self._queued))
+                count = max(1, sum(end <= protocol.MAX_MESSAGE_BYTES for end in ends))
+                message, self._queued[:count] = b"".join(self._queued[:count]), []
+                self.queued_bytes = sum(map(len, self._queued))
+                sent: Future[None] = self._watched(Future())
+                self._loop.call_soon_threadsafe(self._outbox.put_nowait, (message, sent))
+            sent.result()
+
+    def request(self, nbytes: int, name: str, *arguments: Any) -> Reply:
+        """Sends a command that has a reply of so many bytes."""
+        number = next(self._numbers)
+        reply = self._replies[number] = self._watched(Reply(nbytes))
+        self.round_trips += 1
+        self.queue(name, number, *arguments)
+        self.send()
+        return reply
+
+    def _watched(self, wait: Any) -> Any:
+        with self._lock:
+            if self.failure is not None:
+                raise DeviceError(self.failure)
+            self._waits.add(wait)
+        wait.add_done_callback(self._waits.discard)
+        return wait
+
+    # In the link's own thread
+
+    def _run(self) -> None:
+        cause = "the connection was interrupted"
+        try:
+            self._loop.run_until_complete(self._converse())
+        except asyncio.CancelledError:
+            pass
+        except InvalidStatus as error:
+            cause = f"the server answered {error.response.status_code}. {_printable(error.response.body)}"
+        except TimeoutError:
+            cause = f"the server was silent for {2 * _PATIENCE_SECONDS:g} seconds"
+        except (OSError, WebSocketException, DeviceError) as error:
+            cause = str(error)
+        except Exception as error:
+            cause = f"the server's reply makes no sense ({error!r})"
+        finally:
+            self._end(cause.rstrip(". "))
+
+    def _end(self, cause: str) -> None:
+        failure = f"{self._device}: cannot connect: {cause}."
+        if self._greeting.done():
+            failure = f"{self._device}: the connection is lost, and its tensors with it: {cause}."
+        with self._lock:
+            self.failure = failure
+        for wait in list(self._waits):
+            wait.set_exception(DeviceError(failure))
+        self._replies.clear()
+
+    async def _converse(self) -> None:
+        if not (token := settings.token()):
+            raise DeviceError("BRAZIER_TOKEN is not set. Set it to the token that the server printed or was given")
+        socket = await _Direct(
+            str(self._device),
+            subprotocols=[Subprotocol(protocol.VERSION)],
+            additional_headers={"Authorization": f"Bearer {token}"},
+            proxy=None,
+            compression=None,
+            max_size=protocol.MAX_MESSAGE_BYTES,
+            open_timeout=2 * _PATIENCE_SECONDS,
+            ping_interval=None,  # A ping would queue behind commands that a busy server has not read yet.
+        )
+        writer = asyncio.create_task(self._write(socket))
+        try:
+            while True:
+                try:
+                    message = await asyncio.wait_for(socket.recv(), _PATIENCE_SECONDS)
+                except TimeoutError:
+                    message = await asyncio.wait_for(socket.recv(), _PATIENCE_SECONDS)
+                self._receive(msgpack.unpackb(message))
+        finally:
+            writer.cancel()
+            socket.transport.abort()
+            await asyncio.gather(writer, socket.wait_closed(), return_exceptions=True)
+
+    async def _write(self, socket: ClientConnection) -> None:
+        while True:
+            message, sent = await self._outbox.get()
+            await socket.send(message)
+            sent.set_result(None)
+
+    def _receive(self, message: Any) -> None:
+        match message:
+            case ["alive"]:
+                pass
+            case ["hello", str(hardware), list(lacks)]:
+                self._greeting.set_result((_printable(hardware.encode()), lacks))
+            case ["piece", int(number), bytes(piece)]:
+                reply = self._replies[number]
+                reply.data[reply.filled : reply.filled + len(piece)] = np.frombuffer(piece, np.uint8)
+                reply.filled += len(piece)
+            case ["done", int(number)] if self._replies[number].filled == len(self._replies[number].data):
+                reply = self._replies.pop(number)
+                reply.set_result(reply.data)
+            case ["error", int(number), str(kind), str(text)]:
+                self._replies.pop(number).set_exception(protocol.ERRORS[kind](_printable(text.encode())))
+            case ["goodbye", str(cause)]:
+                raise DeviceError(_printable(cause.encode()))
+            case _:
+                raise ValueError("it is not in the protocol")
+
+
+def _printable(text: bytes | bytearray) -> str:
+    """A server's words, without anything that a terminal would act on."""
+    return "".join(c if c.isprintable() else " " for c in text[:2000].decode(errors="replace")).strip()
