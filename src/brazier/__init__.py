@@ -225,6 +225,7 @@ _LAZY = (
     "data",
     "distributed",
     "distributions",
+    "export",
     "fft",
     "jit",
     "linalg",

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
 import os
 import threading
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 from weakref import ref
 
@@ -115,6 +116,21 @@ class RecordingBackend(Backend):
                 self._is_busy = False
             return values if signature.returns_list else value
 
+    @contextlib.contextmanager
+    def recording_into(self, trace: Trace | None) -> Iterator[None]:
+        """Sets this thread's trace aside. Ops go into the given one, which never runs by itself, or into a new one."""
+        outer, self._current.trace = self._current.trace, trace
+        try:
+            yield
+        finally:
+            self._current.trace = outer
+
+    def adopt(self, trace: Trace) -> None:
+        """Lets a trace that was given to `recording_into` run like any other. It is dropped if nothing is held."""
+        with self._lock:
+            if any(held() is not None for held in trace.results):
+                self._pending[trace] = threading.current_thread()
+
     def _slot_of_input(self, trace: Trace, value: Value) -> int:
         if value.buffer is None:
             self._advance(value.trace)
@@ -160,6 +176,8 @@ class RecordingBackend(Backend):
     def _computed(self, value: Value) -> Value:
         if value.buffer is None:
             self._execute(value.trace)
+            if value.buffer is None:
+                value.trace.compute(value)
         if isinstance(value.buffer, Exception):
             raise copy.copy(value.buffer).with_traceback(value.buffer.__traceback__)
         return value

@@ -36,7 +36,7 @@ def hold(value: Value, block: Any) -> Value:
     return value
 
 
-def _stand_in(block: Any) -> Value:
+def stand_in(block: Any) -> Value:
     """A value for an input of a trace, which the program may have dropped."""
     if isinstance(block, Exception):
         return Value(NUMBERS[int], block)
@@ -99,12 +99,8 @@ class StreamBackend(RecordingBackend):
         """Filters that are stored as they were loaded get their kernel's layout, once and in place of the old one."""
         weight = inputs[1]
         if type(weight) is Value and type(weight.buffer) is Block and weight.buffer.order is None:
-            with self._lock:
-                outer, self._current.trace = self._current.trace, None
-                try:
-                    arranged = self._computed(self.run(signature_of(COPY, (order,), weight.spec), (weight,)))
-                finally:
-                    self._current.trace = outer
+            with self._lock, self.recording_into(None):
+                arranged = self._computed(self.run(signature_of(COPY, (order,), weight.spec), (weight,)))
                 hold(weight, arranged.buffer)
         return self.run(signature, inputs)
 
@@ -220,7 +216,7 @@ class StreamBackend(RecordingBackend):
     def _salvage(self, trace: Trace, error: Exception) -> list[Exception]:
         """Runs the ops one at a time, so that a failure to plan or to allocate spoils only what depends on it."""
         ops, held, numbers = trace.ops(), [each() for each in trace.results], iter(trace.numbers)
-        known: dict[int, Any] = {slot: _stand_in(block) for block, slot in trace.inputs.items()}
+        known: dict[int, Any] = {slot: stand_in(block) for block, slot in trace.inputs.items()}
         needed = {slot for slot, value in enumerate(held) if value is not None}
         last_use: dict[int, int] = {}
         end = len(held)

@@ -43,6 +43,10 @@ class Trace:
                 ops.append((entry, []))
         return ops
 
+    def compute(self, value: Value) -> None:
+        """Gives a value its buffer. Only a trace that its device does not run is asked to."""
+        raise NotImplementedError
+
     def roll_back(self) -> None:
         """Forgets an op whose recording an exception cut short. The log, which changes last, is the truth."""
         signatures = [signature for signature, _ in self.ops()]
