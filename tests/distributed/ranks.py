@@ -46,10 +46,9 @@ def launch(count, *arguments, **variables):
     return finish(start(*BRAZIER, "run", "-n", count, *arguments, **variables))
 
 
-def mpich_launcher():
+def require_mpich(reason):
     if "HYDRA" not in finish(start(_launcher(), "--version"))[1]:
-        pytest.skip("this test's options are those of MPICH's launcher")
-    return _launcher()
+        pytest.skip(reason)
 
 
 def checks_of(namespace):

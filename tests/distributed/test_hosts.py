@@ -12,9 +12,10 @@ import pytest
 
 import brazier as bz
 from brazier import distributed as dist
+from brazier._cli.run import _launcher
 
 from . import ranks, test_parallel
-from .ranks import finish, mpich_launcher, needs_mpi, require_passed, start
+from .ranks import finish, needs_mpi, require_mpich, require_passed, start
 
 pytestmark = [needs_mpi, pytest.mark.wide]
 #: From the range that is kept for documentation.
@@ -64,10 +65,11 @@ def check_across_hosts(device, rank, size):
 
 
 def test_two_hosts_give_the_weights_of_one_process(hosts, tmp_path):
+    require_mpich("the options are those of MPICH's launcher")
     login = tmp_path / "login"  # In place of `rsh HOST COMMAND`.
     login.write_text(f'#!/bin/sh\nhost=$1\nshift\nexec ip netns exec "brazier-{os.getpid()}-$host" sh -c "$*"\n')
     login.chmod(0o755)
-    launcher = [mpich_launcher(), "-launcher", "rsh", "-launcher-exec", login, "-hosts", ",".join(ADDRESSES)]
+    launcher = [_launcher(), "-launcher", "rsh", "-launcher-exec", login, "-hosts", ",".join(ADDRESSES)]
     launcher += ["-localhost", ADDRESSES[0], "-n", 2]
     program = [sys.executable, "-m", ranks.__name__, __name__, "cpu"]
     # Whichever library MPICH was built on, it must not find that the hosts share memory.

@@ -15,7 +15,7 @@ from brazier._cli.run import _launcher
 from tests.train.jobs import learner, weights
 
 from . import test_parallel
-from .ranks import BRAZIER, ROOT, finish, launch, needs_mpi, require_passed, start
+from .ranks import BRAZIER, ROOT, finish, launch, needs_mpi, require_mpich, require_passed, start
 from .test_learner import ALONE, share
 
 pytestmark = needs_mpi
@@ -121,6 +121,7 @@ def test_under_other_launchers(name, tmp_path):
 @pytest.mark.wide
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 0), (signal.SIGTERM, 143)], ids=["SIGINT", "SIGTERM"])
 def test_a_signal_leaves_a_checkpoint_that_more_ranks_resume(training, number, status):
+    require_mpich("only MPICH's launcher passes signals on to the ranks")
     script, folder = training
     job = start(*BRAZIER, "run", "-n", 2, script, folder, 3, 0.2)
     seen = next((line for line in job.stdout if "trains" in line), None)

@@ -122,6 +122,21 @@ def check_a_run_resumes_under_other_numbers_of_ranks(device, rank, size):
         np.testing.assert_allclose(weights(job), weights(alone), atol=2e-5)
 
 
+def check_a_larger_batch_resumes_without_losing_rows(device, rank, size):
+    seen = []
+
+    def fit(data, **options):
+        job = learner(device, plain=True, folder=folder("larger"))
+        job.model.register_forward_hook(lambda _, inputs, output: seen.extend(inputs[0].tolist()))
+        job.fit(data, resume=True, **options)
+
+    fit(share(44, rank, size), **stopping_at(3), **QUIET)
+    if rank == 0:
+        seen.clear()
+        fit(loader(44, sampler=(sampler := share(44).sampler), batch_size=10), **ALONE)
+        assert seen == Points().x[list(sampler)[20:]].tolist()  # Of the 24 rows that were done, 20 make whole batches.
+
+
 def check_an_overflow_on_one_rank_skips_the_step_on_all(device, rank, size):
     job = learner(device, plain=True, precision=bz.float16)
     before, x = weights(job), bz.full((2, 6), float("inf") if rank == size - 1 else 1.0)

@@ -21,8 +21,9 @@ from brazier._distributed.channel import Channel
 from brazier._distributed.engine import Collective, ReduceOp, row_major
 from brazier._ops.signature import Spec
 from brazier._ops.value import Value
+from brazier._runtime.cuda.calls import checked
 from brazier._runtime.pool import Block, size_class
-from brazier._tensor.base import value_of, wrap
+from brazier._tensor.base import wrap
 from brazier._tensor.tensor import Tensor
 
 #: `ncclDataType_t` and `ncclRedOp_t`, from nccl.h.
@@ -81,28 +82,22 @@ def _nccl(name: str, *args: Any) -> None:
         raise DeviceError(f"{name} failed: {reason.decode()}. {(detail or b'').decode()}")
 
 
-def _checked(result: tuple[Any, ...]) -> Any:
-    if result[0]:
-        raise DeviceError(f"The CUDA driver failed with {result[0].name}.")
-    return result[-1]
-
-
 class _Event:
     """The moment at which a stream has done all that it now holds."""
 
     def __init__(self, stream: Any) -> None:
-        self._raw = _checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        self._raw = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
         weakref.finalize(self, driver.cuEventDestroy, self._raw).atexit = False  # Waits that are queued still hold.
-        _checked(driver.cuEventRecord(self._raw, stream))
+        checked(driver.cuEventRecord(self._raw, stream))
 
     def hold_up(self, stream: Any) -> None:
-        _checked(driver.cuStreamWaitEvent(stream, self._raw, 0))
+        checked(driver.cuStreamWaitEvent(stream, self._raw, 0))
 
     def has_passed(self) -> bool:
         result = driver.cuEventQuery(self._raw)
         if result[0] == driver.CUresult.CUDA_ERROR_NOT_READY:
             return False
-        _checked(result)
+        checked(result)
         return True
 
 
@@ -139,15 +134,15 @@ class NcclEngine:
         _nccl("ncclCommInitRank", self._comm, len(channel.ranks), UniqueId.from_buffer_copy(shared), channel.rank)
         self._backend.context.enter()
         # With the highest priority, or its few blocks would queue behind those of the backward pass.
-        first = _checked(driver.cuCtxGetStreamPriorityRange())
-        self._stream = _checked(driver.cuStreamCreateWithPriority(driver.CUstream_flags.CU_STREAM_NON_BLOCKING, first))
+        _, first = checked(driver.cuCtxGetStreamPriorityRange())
+        self._stream = checked(driver.cuStreamCreateWithPriority(driver.CUstream_flags.CU_STREAM_NON_BLOCKING, first))
         channel.on_close.append(self._close)
 
     def _close(self) -> None:
         self._backend.context.enter()
-        _checked(driver.cuStreamSynchronize(self._stream))
+        checked(driver.cuStreamSynchronize(self._stream))
         _nccl("ncclCommDestroy", self._comm)
-        _checked(driver.cuStreamDestroy(self._stream))
+        checked(driver.cuStreamDestroy(self._stream))
 
     def reduces_in(self, dtype: DType) -> DType:
         return dtype if dtype in TYPES else dtypes.int32
@@ -156,8 +151,8 @@ class NcclEngine:
         if collective.op is not None and collective.op not in OPS:
             raise ValueError(f"{collective.call}: NCCL has no bitwise reductions. Reduce a copy on the cpu.")
         backend, spec = self._backend, collective.result_of(x, len(self._channel.ranks))
-        source = row_major(x)
-        self._require_good_indices(source)
+        with backend._lock:  # Index checks are looked at when Brazier reads a result. NCCL's reading would not count.
+            source = backend.verified(row_major(x))
         self._channel.meet(collective.call).result()
         with backend._lock:
             target = backend.pool.take(size_class(spec.shape.numel() * spec.dtype.itemsize))
@@ -167,11 +162,6 @@ class NcclEngine:
             if x.numel():
                 self._queue(collective, source, target)
             return _Transfer(source, target, spec, _Event(self._stream))
-
-    def _require_good_indices(self, source: Value) -> None:
-        """A GPU's index checks are looked at when a later plan reads the result. NCCL's reading would not count."""
-        with self._backend._lock:
-            self._backend._computed(value_of(wrap(source).reshape(-1)[:1].clone()))
 
     def _queue(self, collective: Collective, source: Value, target: Block) -> None:
         kind, _, op, root = collective
