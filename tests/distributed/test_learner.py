@@ -131,7 +131,7 @@ def check_a_larger_batch_resumes_without_losing_rows(device, rank, size):
         job.fit(data, resume=True, **options)
 
     fit(share(44, rank, size), **stopping_at(3), **QUIET)
-    if rank == 0:
+    if rank == 0 and size > 1:  # Under the same number of ranks, another batch size is refused.
         seen.clear()
         fit(loader(44, sampler=(sampler := share(44).sampler), batch_size=10), **ALONE)
         assert seen == Points().x[list(sampler)[20:]].tolist()  # Of the 24 rows that were done, 20 make whole batches.
