@@ -5,7 +5,6 @@ So only numbers, dtypes, ops and a few known words can reach a code generator.
 
 from __future__ import annotations
 
-import re
 import reprlib
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
@@ -51,9 +50,9 @@ def number(data: Any) -> Any:
 
 
 def label(data: Any) -> str:
-    """The name of a public function, for errors."""
-    if type(data) is not str or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", data):
-        raise unexpected("a name", data)
+    """What an index error calls its op. It stays in the plan, and no kernel has it."""
+    if type(data) is not str or len(data) > 200 or not data.isprintable():
+        raise unexpected("a short label", data)
     return data
 
 

@@ -159,7 +159,6 @@ def _conv_weight(grad: Any, x: Any, windows: Windows, groups: int) -> bool:
 def _dequantize(words: Any, scales: Any, packing: Packing, length: Shape) -> bool:
     return (
         words.dtype is dtypes.int32
-        and scales.dtype.is_floating_point
         and len(length) == 1
         and words.shape[-1] == -(-length[0] // packing.value.per_word)
         and all(0 < each < MAX_EXTENT for each in packing.block)
