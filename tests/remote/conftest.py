@@ -9,11 +9,13 @@ def server():
         yield started
 
 
-@pytest.fixture(autouse=True)
-def token(monkeypatch):
+@pytest.fixture(scope="package", autouse=True)
+def token():
     from tests.remote.servers import TOKEN
 
-    monkeypatch.setenv("BRAZIER_TOKEN", TOKEN)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BRAZIER_TOKEN", TOKEN)
+        yield
 
 
 @pytest.fixture

@@ -122,7 +122,7 @@ def test_a_forked_child_has_a_connection_of_its_own(remote):
 
 def test_a_custom_kernel_is_refused(remote):
     @bz.kernel
-    def fill(out):
+    def fill(out: bz.lang.Array):
         out[0] = 1.0
 
     with pytest.raises(bz.DeviceError, match="custom kernel"):

@@ -34,35 +34,29 @@ PROGRAMS = [
     lambda d: trained(
         ones(d, 3, 4), lambda x: F.cross_entropy(F.layer_norm(x @ x.T, (3,)), ones(d, 3, dtype=np.int64))
     ),
-    lambda d: F.linear(ones(d, 2, 64), bz.quantization.quantize(ones("cpu", 3, 64), "int4").to(d)),
+    lambda d: F.linear(ones(d, 2, 64), ones("cpu", 3, 64).quantize(bz.quantization.QuantScheme("int4")).to(d)),
 ]
+
+
+def commands_of(program, address):
+    """What it sends on a connection of its own, with the definitions unpacked."""
+    from brazier._backends.remote import protocol
+
+    link, said = bz.empty(0, device=address).device._backend.link, []
+    bz.synchronize()
+    with pytest.raises(bz.DeviceError):  # The next tensor gets a new connection.
+        link.request(0, "no such command").result()
+    pack = protocol.pack
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(protocol, "pack", lambda *items: said.append(pack(*items)) or said[-1])
+        program(address).tolist()
+    commands = [c for c in map(msgpack.unpackb, said) if c[0] not in ("op", "trace")]
+    return [["define", msgpack.unpackb(c[1])] if c[0] == "define" else c for c in commands]
 
 
 @pytest.fixture(scope="module")
 def conversations(server):
-    """The commands of each program, on a connection of its own, with their definitions unpacked."""
-    from brazier._backends.remote.backend import _Session
-
-    backend, found = bz.empty(0, device=server.address).device._backend, []
-    bz.synchronize()
-    shared = backend._session
-    with pytest.MonkeyPatch.context() as patch:
-        for program in PROGRAMS:
-            session, said = _Session(backend.device), []
-            patch.setattr(backend, "_session", session)
-            queue = session.link.queue
-            patch.setattr(
-                session.link,
-                "queue",
-                lambda *c, queue=queue, said=said: (queue(*c), said.append(session.link._queued[-1])),
-            )
-            program(server.address).tolist()
-            commands = list(map(msgpack.unpackb, said))
-            found.append([["define", msgpack.unpackb(c[1])] if c[0] == "define" else c for c in commands])
-            session.link.queue("no command")
-            session.link.send()
-    assert backend._session is shared
-    return found
+    return [commands_of(program, server.address) for program in PROGRAMS]
 
 
 def places(tree):

@@ -222,6 +222,7 @@ class Session:
             result = error
         if isinstance(result, Exception):
             self._untold = None
+            self._backend.flush()  # The recorded ops of a refused result still hold their inputs.
             kind = next((name for name, each in protocol.ERRORS.items() if isinstance(result, each)), "RuntimeError")
             kind = "OutOfMemoryError" if isinstance(result, MemoryError) else kind
             self._send(protocol.pack("error", request, kind, str(result)[:2000]))
