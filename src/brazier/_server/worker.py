@@ -32,6 +32,9 @@ def work(channel: socket.socket, terms: Terms) -> None:
     with contextlib.suppress(ConnectionError):
         cause = _converse(channel, terms)
         _send(channel, protocol.pack("goodbye", cause[:2000]))
+        channel.shutdown(socket.SHUT_WR)
+        while channel.recv(protocol.PIECE_BYTES):  # Closing with bytes unread would lose those just sent.
+            pass
 
 
 def _send(channel: socket.socket, message: bytes) -> None:
