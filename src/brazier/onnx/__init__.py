@@ -1,4 +1,4 @@
-"""Runs and trains ONNX models. A file comes in, and an `nn.Module` that calls the tensor API comes out.
+"""Runs, trains and writes ONNX models. A file comes in, and an `nn.Module` that calls the tensor API comes out.
 
 | module | job |
 |---|---|
@@ -9,15 +9,16 @@
 | `_program` | the steps of a call |
 | `_operators` | a converter for each operator |
 | `_model`, `backend` | the module, and ONNX's backend interface over it |
+| `_export` | the other way: a module comes in, and a file comes out |
 """
 
-from importlib.util import find_spec
+from brazier._core.extras import require_extra
 
-if find_spec("onnx") is None:
-    raise ImportError('brazier.onnx: the `onnx` extra is missing. Run `pip install "brazier-ml[onnx]"`.')
+require_extra("onnx", "onnx")
 
-from brazier.onnx import backend
-from brazier.onnx._errors import ModelError
-from brazier.onnx._model import Model, load
+from brazier.onnx import backend  # noqa: E402
+from brazier.onnx._errors import ModelError  # noqa: E402
+from brazier.onnx._export import export  # noqa: E402
+from brazier.onnx._model import Model, load  # noqa: E402
 
-__all__ = ["Model", "ModelError", "backend", "load"]
+__all__ = ["Model", "ModelError", "backend", "export", "load"]

@@ -79,7 +79,8 @@ class Step:
     def _on_device(self, arguments: list[Any], frame: Frame) -> Any:
         for n in self.operands:
             if type(x := arguments[n]) is np.ndarray:
-                arguments[n] = x.item() if x.ndim == 0 and n in self.numbers else self._uploaded(n, x, frame)
+                is_number = x.ndim == 0 and n in self.numbers and x.dtype != np.uint64  # A number must fit in int64.
+                arguments[n] = x.item() if is_number else self._uploaded(n, x, frame)
         self._read(arguments)
         return self.function(*arguments, frame=frame) if self.takes_frame else self.function(*arguments)
 
