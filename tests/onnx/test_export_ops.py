@@ -1,7 +1,5 @@
 """Every op's conformance cases, exported, against the `numpy` device: in ONNX Runtime, and loaded back."""
 
-import functools
-
 import numpy as np
 import pytest
 
@@ -19,10 +17,11 @@ RULES = pytest.importorskip("brazier.onnx._export.rules").RULES
 
 #: Capturing refuses random draws, and records no backward pass.
 EXPORTED = [op for name, op in OPS.items() if name not in ("random_bits", "backward")]
+WITH_FORMS = [op for op in EXPORTED if op in RULES]
 #: ONNX does not say what these make of NaN.
 ORDERING = {"amax", "amin", "argmax", "argmin", "argsort", "max_pool"}
-FIRST_OPSETS = {"put": 16, "bitcast": 26} | {f"bitwise_{name}": 18 for name in ("and", "or", "xor", "not")}
-LATER_OPSETS = [pytest.param(opset, marks=pytest.mark.thorough) for opset in (16, 17, 18, 23, 26)]
+FIRST_OPSETS = {"put": 16, "uniform": 18, "normal": 18, "bitcast": 26}
+FIRST_OPSETS |= {f"bitwise_{name}": 18 for name in ("and", "or", "xor", "not")}
 
 
 def without_nan(case):
@@ -78,38 +77,39 @@ def check(op, dtype, runner, opset=None):
             assert_agrees(case, next(outputs), to_numpy(result))
 
 
-def sweep():
-    """By default, each op that has a form of its own, in one dtype."""
-    for op in EXPORTED:
-        for dtype in filter(functools.partial(takes, op), DTYPES):
-            has_form, is_main = op in RULES, dtype is main_dtype(op)
-            is_wide = is_main or (has_form and dtype in (bz.bool, bz.uint8, bz.int64, bz.float16, bz.float64))
-            marks = [] if has_form and is_main else [pytest.mark.wide if is_wide else pytest.mark.thorough]
-            yield pytest.param(op, dtype, id=f"{op}-{dtype.name}", marks=marks)
-
-
-@pytest.mark.parametrize(("op", "dtype"), list(sweep()))
-def test_onnx_runtime_agrees(op, dtype):
-    check(op, dtype, run)
-
-
-@pytest.mark.thorough
-@pytest.mark.parametrize(("op", "dtype"), list(sweep()))
-def test_the_model_loads_back(op, dtype):
-    check(op, dtype, loaded_back)
-
-
-@pytest.mark.wide
-@pytest.mark.parametrize("op", [op for op in EXPORTED if op in RULES], ids=str)
-def test_the_last_opset_loads_back(op):
-    check(op, main_dtype(op), loaded_back, onnx.defs.onnx_opset_version())
-
-
-@pytest.mark.parametrize("opset", [pytest.param(14, marks=pytest.mark.wide), *LATER_OPSETS])
-@pytest.mark.parametrize("op", [op for op in EXPORTED if op in RULES], ids=str)
-def test_other_opsets(op, opset):
+def check_opset(op, opset):
     if opset < (first := FIRST_OPSETS.get(op.name, 0)):
         with pytest.raises(bz.export.ExportError, match=f"cannot export {op}.*opset_version={first} or later"):
             check(op, main_dtype(op), run, opset)
     else:
         check(op, main_dtype(op), run, opset)
+
+
+def every(dtypes, op):
+    return [dtype for dtype in dtypes if takes(op, dtype)]
+
+
+@pytest.mark.parametrize(
+    "op", [pytest.param(op, marks=[] if op in WITH_FORMS else [pytest.mark.wide]) for op in EXPORTED], ids=str
+)
+def test_onnx_runtime_agrees(op):
+    check(op, main_dtype(op), run)
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("op", WITH_FORMS, ids=str)
+def test_common_dtypes_the_first_opset_and_loading_the_last(op):
+    for dtype in every([bz.bool, bz.uint8, bz.int64, bz.float16, bz.float64], op):
+        check(op, dtype, run)
+    check_opset(op, 14)
+    check(op, main_dtype(op), loaded_back, onnx.defs.onnx_opset_version())
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("op", EXPORTED, ids=str)
+def test_every_dtype_and_more_opsets(op):
+    for dtype in every(DTYPES, op):
+        check(op, dtype, run)
+        check(op, dtype, loaded_back)
+    for opset in (14, 16, 17, 18, 23, 26):
+        check_opset(op, opset)
