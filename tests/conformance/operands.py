@@ -8,6 +8,7 @@ import brazier as bz
 from brazier._backends.registry import resolve
 from brazier._ops.op import Op
 from brazier._tensor.base import apply
+from tests.conformance.compare import FLUSHES
 
 #: Among a case's attributes, it stands for the device that the case runs on.
 DEVICE = "<device>"
@@ -75,7 +76,8 @@ def edge_values(dtype):
         values = [0, 1, 2, 3, 7, dtype.bits - 1, dtype.bits, 100, high // 2 + 1, high - 1, high]
         return np.array(values + [-1, -2, -3, -7, low + 1, low] * dtype.is_signed, dtype.numpy)
     info = bz.finfo(dtype)
-    magnitudes = [0.0, info.tiny / 4, info.tiny, 1e-4, 0.3, 0.5, 1, 1.5, 2, 2.5, 3, 20, 88, 104, 1e4, info.max, np.inf]
+    subnormal = info.tiny * 4 if FLUSHES and dtype in (bz.float32, bz.bfloat16) else info.tiny / 4
+    magnitudes = [0.0, subnormal, info.tiny, 1e-4, 0.3, 0.5, 1, 1.5, 2, 2.5, 3, 20, 88, 104, 1e4, info.max, np.inf]
     return np.array([np.nan, *magnitudes, *[-float(x) for x in magnitudes]]).astype(dtype.numpy)
 
 

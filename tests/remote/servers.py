@@ -48,7 +48,9 @@ class Server:
 
     def socket(self, token=TOKEN, version="brazier.v1"):
         headers = {} if token is None else {"Authorization": f"Bearer {token}"}
-        return client.connect(self.address, subprotocols=[version], additional_headers=headers, proxy=None)
+        return client.connect(
+            self.address, subprotocols=[version], additional_headers=headers, proxy=None, ping_interval=None
+        )
 
     @contextlib.contextmanager
     def conversation(self):

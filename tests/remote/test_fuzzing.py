@@ -1,5 +1,6 @@
 """Seeded damage to what a real client sends."""
 
+import contextlib
 import copy
 import random
 
@@ -90,9 +91,12 @@ def damaged(commands, rng):
 
 def outcome(server, message):
     """A worker that crashed would close the connection without a word, which raises here."""
+    from websockets.exceptions import ConnectionClosed
+
     with server.conversation() as talk:
         talk.socket.send(message + msgpack.packb(["synchronize", 1 << 40]))
-        talk.socket.send(b"")  # It ends a connection whose last command swallowed the one above.
+        with contextlib.suppress(ConnectionClosed):
+            talk.socket.send(b"")  # It ends a connection whose last command swallowed the one above.
         while (reply := talk.hear())[0] != "goodbye":
             if reply[1] == 1 << 40:
                 return "obeyed"

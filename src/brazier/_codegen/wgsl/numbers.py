@@ -65,6 +65,11 @@ class Numbers:
             return f"bitcast<f32>(bitcast<u32>({{0}}) ^ {_ZERO})"
         return f"bitcast<f64>(bitcast<u64>({{0}}) ^ u64({_ZERO}))"
 
+    def choice(self, dtype: DType) -> str:
+        """`{1}` if `{0}`, else `{2}`. A compiler that saw the compared floats chosen would drop NaN, as `min` does."""
+        is_float = self.type(dtype) in ("f32", "f64")
+        return f"select({{2}}, {self.hidden(dtype).format('{1}') if is_float else '{1}'}, {{0}})"
+
     def operation(self, op: str, dtype: DType) -> str:
         """Arithmetic and comparisons on operands of `dtype`."""
         type, sign = self.type(dtype), "signed" if dtype.is_signed else "unsigned"
@@ -72,7 +77,7 @@ class Numbers:
             return f"!({self.operation('eq', dtype)})"
         if op in ("min", "max"):
             less = self.operation("lt", dtype)
-            return f"select({{1}}, {{0}}, {less if op == 'min' else less.format('{1}', '{0}')})"
+            return self.choice(dtype).format(less if op == "min" else less.format("{1}", "{0}"), "{0}", "{1}")
         if op == "rem":
             product = self.operation("mul", dtype).format(f"({self.operation('div', dtype)})", "{1}")
             return self.operation("sub", dtype).format("{0}", f"({product})")

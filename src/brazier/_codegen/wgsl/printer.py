@@ -159,8 +159,8 @@ class _Printer:
             self.constants[i.result] = i.attr
         return [self.define(self.numbers.literal(i.attr, i.result.type.dtype))] * i.result.type.lanes
 
-    def print_select(self, _: Instruction, *args: Lanes) -> Lanes:
-        return self.lanewise("select({2}, {1}, {0})", *args)
+    def print_select(self, i: Instruction, *args: Lanes) -> Lanes:
+        return self.lanewise(self.numbers.choice(i.result.type.dtype), *args)
 
     def print_math(self, i: Instruction, *args: Lanes) -> Lanes:
         return self.kept_apart(i, self.lanewise(self.numbers.function(i.attr, i.result.type.dtype, len(args)), *args))
