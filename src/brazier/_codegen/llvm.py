@@ -47,7 +47,7 @@ class Assembly(NamedTuple):
     scratch_bytes: int
 
 
-class _Operand(NamedTuple):
+class Operand(NamedTuple):
     type: str
     name: str
 
@@ -57,7 +57,7 @@ class _Operand(NamedTuple):
 
 def print_llvm(function: Function, *, converts_half: bool = True) -> Assembly:
     """The module that holds one kernel. `converts_half` says whether the processor has instructions for float16."""
-    return _Printer(converts_half).module(function)
+    return Printer(converts_half).module(function)
 
 
 def _vector(element: str, lanes: int) -> str:
@@ -68,7 +68,7 @@ def _stored(dtype: DType) -> str:
     return _FLOATS.get(dtype, f"i{dtype.bits}")  # bfloat16 is kept as its bits.
 
 
-def _name(type: Type) -> str:
+def type_name(type: Type) -> str:
     return "ptr" if type.space else _vector("i1" if type.dtype is dtypes.bool_ else _stored(type.dtype), type.lanes)
 
 
@@ -77,26 +77,29 @@ def _suffix(dtype: DType, lanes: int) -> str:
     return element if lanes == 1 else f"v{lanes}{element}"
 
 
-def _literal(number: Number, type: Type) -> _Operand:
+def literal(number: Number, type: Type) -> Operand:
     if type.dtype.is_floating_point:
         with np.errstate(over="ignore"):
             text = "0x" + struct.pack(">d", float(type.dtype.numpy.type(number))).hex()
     else:
         text = str(int(number))
-    return _Operand(_name(type), text if type.lanes == 1 else f"splat ({_name(Type(type.dtype))} {text})")
+    return Operand(type_name(type), text if type.lanes == 1 else f"splat ({type_name(Type(type.dtype))} {text})")
 
 
 def _column(dtype: DType) -> int:
     return 0 if dtype.is_floating_point else 1 if dtype.is_signed else 2
 
 
-class _Printer:
+class Printer:
+    #: In bytes, for arrays on the stack.
+    local_alignment = 64
+
     def __init__(self, converts_half: bool) -> None:
         self.converts_half = converts_half
         self.entry: list[str] = []
         self.lines: list[str] = []
         self.declarations: dict[str, str] = {}
-        self.operands: dict[int, _Operand] = {}
+        self.operands: dict[int, Operand] = {}
         self.loop_exits: list[str] = []
         self.scratch_bytes = 0
         self.count = 0
@@ -113,7 +116,7 @@ class _Printer:
             op, result = instruction.op, instruction.result
             args = [self.operands[arg.number] for arg in instruction.args]
             if op in _ARITHMETIC:
-                operand = self.arithmetic(op, instruction.args[0], _name(result.type), *args)
+                operand = self.arithmetic(op, instruction.args[0], type_name(result.type), *args)
             elif printer := getattr(self, f"print_{op}", None):
                 operand = printer(instruction, *args)
             else:
@@ -125,44 +128,44 @@ class _Printer:
         self.count += 1
         return f"{prefix}{self.count}"
 
-    def emit(self, type: str, text: str, lines: list[str] | None = None) -> _Operand:
+    def emit(self, type: str, text: str, lines: list[str] | None = None) -> Operand:
         name = self.fresh("%v")
         (self.lines if lines is None else lines).append(f"  {name} = {text}")
-        return _Operand(type, name)
+        return Operand(type, name)
 
-    def call(self, type: str, name: str, *args: _Operand) -> _Operand:
+    def call(self, type: str, name: str, *args: Operand) -> Operand:
         self.declarations[name] = f"declare {type} @{name}({', '.join(arg.type.split(' align')[0] for arg in args)})"
         text = f"call {type} @{name}({', '.join(map(str, args))})"
         if type != "void":
             return self.emit(type, text)
         self.lines.append(f"  {text}")
-        return _Operand(type, "")
+        return Operand(type, "")
 
-    def convert(self, how: str, x: _Operand, type: str) -> _Operand:
+    def convert(self, how: str, x: Operand, type: str) -> Operand:
         return x if x.type == type else self.emit(type, f"{how} {x} to {type}")
 
     # Arithmetic
 
-    def arithmetic(self, op: str, first: Register, type: str, a: _Operand, b: _Operand) -> _Operand:
+    def arithmetic(self, op: str, first: Register, type: str, a: Operand, b: Operand) -> Operand:
         return self.emit(type, f"{_ARITHMETIC[op][_column(first.type.dtype)]} {a}, {b.name}")
 
-    def print_const(self, i: Instruction) -> _Operand:
-        return _literal(i.attr, i.result.type)
+    def print_const(self, i: Instruction) -> Operand:
+        return literal(i.attr, i.result.type)
 
-    def print_neg(self, i: Instruction, x: _Operand) -> _Operand:
+    def print_neg(self, i: Instruction, x: Operand) -> Operand:
         floating = i.result.type.dtype.is_floating_point
         return self.emit(x.type, f"fneg {x}" if floating else f"sub {x.type} zeroinitializer, {x.name}")
 
-    def print_min(self, i: Instruction, a: _Operand, b: _Operand) -> _Operand:
+    def print_min(self, i: Instruction, a: Operand, b: Operand) -> Operand:
         return self.print_select(i, self.arithmetic("lt", i.result, _vector("i1", i.result.type.lanes), a, b), a, b)
 
-    def print_max(self, i: Instruction, a: _Operand, b: _Operand) -> _Operand:
+    def print_max(self, i: Instruction, a: Operand, b: Operand) -> Operand:
         return self.print_select(i, self.arithmetic("lt", i.result, _vector("i1", i.result.type.lanes), b, a), a, b)
 
-    def print_select(self, _: Instruction, condition: _Operand, a: _Operand, b: _Operand) -> _Operand:
+    def print_select(self, _: Instruction, condition: Operand, a: Operand, b: Operand) -> Operand:
         return self.emit(a.type, f"select {condition}, {a}, {b}")
 
-    def print_math(self, i: Instruction, *args: _Operand) -> _Operand:
+    def print_math(self, i: Instruction, *args: Operand) -> Operand:
         dtype, lanes, _ = i.result.type
         if i.attr in _INTRINSICS:
             return self.call(args[0].type, f"llvm.{_INTRINSICS[i.attr]}.{_suffix(dtype, lanes)}", *args)
@@ -172,14 +175,16 @@ class _Printer:
         by_lane = [[self.emit(element, f"extractelement {x}, i32 {lane}") for x in args] for lane in range(lanes)]
         return self.print_pack(i, *[self.call(element, name, *scalars) for scalars in by_lane])
 
-    def print_bitcast(self, i: Instruction, x: _Operand) -> _Operand:
-        return self.convert("bitcast", x, _name(i.result.type))
+    def print_bitcast(self, i: Instruction, x: Operand) -> Operand:
+        return self.convert("bitcast", x, type_name(i.result.type))
 
-    def print_cast(self, i: Instruction, x: _Operand) -> _Operand:
-        source, (target, lanes, _), type = i.args[0].type.dtype, i.result.type, _name(i.result.type)
+    def print_cast(self, i: Instruction, x: Operand) -> Operand:
+        source, (target, lanes, _), type = i.args[0].type.dtype, i.result.type, type_name(i.result.type)
         words = Type(dtypes.int32, lanes)
         if source is dtypes.bfloat16:
-            bits = self.emit(_name(words), f"shl {self.convert('zext', x, _name(words))}, {_literal(16, words).name}")
+            bits = self.emit(
+                type_name(words), f"shl {self.convert('zext', x, type_name(words))}, {literal(16, words).name}"
+            )
             return self.convert("bitcast", bits, type)
         if target is dtypes.bfloat16:
             return self.convert("trunc", self.round_to_bfloat16(x, words), type)
@@ -192,7 +197,7 @@ class _Printer:
         if source.is_floating_point:
             # Out of range, LLVM's result is poison. `freeze` makes it some number, as in C.
             through = Type(dtypes.int32 if target.bits < 32 or target is dtypes.int32 else dtypes.int64, lanes)
-            whole = self.convert("fptoui" if target is dtypes.uint64 else "fptosi", x, _name(through))
+            whole = self.convert("fptoui" if target is dtypes.uint64 else "fptosi", x, type_name(through))
             return self.convert("trunc", self.emit(whole.type, f"freeze {whole}"), type)
         if target.is_floating_point:
             return self.convert("sitofp" if source.is_signed else "uitofp", x, type)
@@ -200,31 +205,31 @@ class _Printer:
 
     # Half types are converted by integer ops where LLVM would call a function that the process may lack.
 
-    def step(self, op: str, a: _Operand, b: _Operand | int, words: Type) -> _Operand:
+    def step(self, op: str, a: Operand, b: Operand | int, words: Type) -> Operand:
         type = _vector("i1", words.lanes) if op.startswith("icmp") else a.type
-        return self.emit(type, f"{op} {a}, {(_literal(b, words) if isinstance(b, int) else b).name}")
+        return self.emit(type, f"{op} {a}, {(literal(b, words) if isinstance(b, int) else b).name}")
 
-    def on_floats(self, op: str, bits: _Operand, number: float, words: Type) -> _Operand:
+    def on_floats(self, op: str, bits: Operand, number: float, words: Type) -> Operand:
         floats = Type(dtypes.float32, words.lanes)
-        result = self.step(op, self.convert("bitcast", bits, _name(floats)), _literal(number, floats), words)
-        return self.convert("bitcast", result, _name(words))
+        result = self.step(op, self.convert("bitcast", bits, type_name(floats)), literal(number, floats), words)
+        return self.convert("bitcast", result, type_name(words))
 
-    def round_to_bfloat16(self, x: _Operand, words: Type) -> _Operand:
-        step, bits = functools.partial(self.step, words=words), self.convert("bitcast", x, _name(words))
+    def round_to_bfloat16(self, x: Operand, words: Type) -> Operand:
+        step, bits = functools.partial(self.step, words=words), self.convert("bitcast", x, type_name(words))
         rounded = step("lshr", step("add", step("add", bits, 0x7FFF), step("and", step("lshr", bits, 16), 1)), 16)
         is_nan = self.emit(_vector("i1", words.lanes), f"fcmp uno {x}, {x.name}")
-        return self.emit(bits.type, f"select {is_nan}, {_literal(0x7FC0, words)}, {rounded}")
+        return self.emit(bits.type, f"select {is_nan}, {literal(0x7FC0, words)}, {rounded}")
 
-    def widen_half(self, x: _Operand, words: Type) -> _Operand:
+    def widen_half(self, x: Operand, words: Type) -> Operand:
         step = functools.partial(self.step, words=words)
-        bits = self.convert("sext", self.convert("bitcast", x, _vector("i16", words.lanes)), _name(words))
+        bits = self.convert("sext", self.convert("bitcast", x, _vector("i16", words.lanes)), type_name(words))
         size = step("shl", step("and", bits, 0x7FFF), 13)
         finite, special = self.on_floats("fmul", size, 2.0**112, words), step("or", size, 0x7F800000)
         size = self.emit(bits.type, f"select {step('icmp ult', size, 0x7C00 << 13)}, {finite}, {special}")
         return self.convert("bitcast", step("or", size, step("and", bits, -(1 << 31))), _vector("float", words.lanes))
 
-    def round_to_half(self, x: _Operand, words: Type) -> _Operand:
-        step, bits = functools.partial(self.step, words=words), self.convert("bitcast", x, _name(words))
+    def round_to_half(self, x: Operand, words: Type) -> Operand:
+        step, bits = functools.partial(self.step, words=words), self.convert("bitcast", x, type_name(words))
         size = step("and", bits, 0x7FFFFFFF)
         odd = step("and", step("lshr", size, 13), 1)
         result = step("lshr", step("add", step("add", size, 0xFFF - (112 << 23)), odd), 13)
@@ -232,8 +237,8 @@ class _Printer:
         subnormal = step("sub", self.on_floats("fadd", size, 0.5, words), 126 << 23)
         for test, limit, other in (
             ("ult", 113 << 23, subnormal),
-            ("uge", 143 << 23, _literal(0x7C00, words)),
-            ("ugt", 0x7F800000, _literal(0x7E00, words)),
+            ("uge", 143 << 23, literal(0x7C00, words)),
+            ("ugt", 0x7F800000, literal(0x7E00, words)),
         ):
             result = self.emit(bits.type, f"select {step(f'icmp {test}', size, limit)}, {other}, {result}")
         signed = step("or", result, step("and", step("lshr", bits, 16), 0x8000))
@@ -242,74 +247,74 @@ class _Printer:
 
     # Vectors
 
-    def print_splat(self, i: Instruction, x: _Operand) -> _Operand:
+    def print_splat(self, i: Instruction, x: Operand) -> Operand:
         first = self.print_pack(i, x)
         lanes = f"<{i.result.type.lanes} x i32> zeroinitializer"
         return self.emit(first.type, f"shufflevector {first}, {first.type} poison, {lanes}")
 
-    def print_ramp(self, i: Instruction) -> _Operand:
+    def print_ramp(self, i: Instruction) -> Operand:
         dtype, lanes, _ = i.result.type
-        return _Operand(_name(i.result.type), f"<{', '.join(str(_literal(n, Type(dtype))) for n in range(lanes))}>")
+        return Operand(type_name(i.result.type), f"<{', '.join(str(literal(n, Type(dtype))) for n in range(lanes))}>")
 
-    def print_extract(self, i: Instruction, x: _Operand) -> _Operand:
-        return self.emit(_name(i.result.type), f"extractelement {x}, i32 {i.attr}")
+    def print_extract(self, i: Instruction, x: Operand) -> Operand:
+        return self.emit(type_name(i.result.type), f"extractelement {x}, i32 {i.attr}")
 
-    def print_pack(self, i: Instruction, *scalars: _Operand) -> _Operand:
-        vector = _Operand(_name(i.result.type), "poison")
+    def print_pack(self, i: Instruction, *scalars: Operand) -> Operand:
+        vector = Operand(type_name(i.result.type), "poison")
         for lane, scalar in enumerate(scalars):
             vector = self.emit(vector.type, f"insertelement {vector}, {scalar}, i32 {lane}")
         return vector
 
-    def print_shuffle(self, i: Instruction, a: _Operand, b: _Operand) -> _Operand:
+    def print_shuffle(self, i: Instruction, a: Operand, b: Operand) -> Operand:
         lanes = f"<{len(i.attr)} x i32> <{', '.join(f'i32 {lane}' for lane in i.attr)}>"
-        return self.emit(_name(i.result.type), f"shufflevector {a}, {b}, {lanes}")
+        return self.emit(type_name(i.result.type), f"shufflevector {a}, {b}, {lanes}")
 
     # Memory
 
-    def print_param(self, i: Instruction) -> _Operand:
+    def print_param(self, i: Instruction) -> Operand:
         place = self.emit("ptr", f"getelementptr i32, ptr %places, i64 {i.attr}", self.entry)
         place = self.emit("i32", f"load i32, {place}", self.entry)
         word = self.emit("ptr", f"getelementptr i64, ptr %table, {place}", self.entry)
-        type = _name(i.result.type)
+        type = type_name(i.result.type)
         if type in ("ptr", "double", "i64"):
             return self.emit(type, f"load {type}, {word}", self.entry)
         if i.result.type.dtype.is_floating_point:
             return self.convert("fptrunc", self.emit("double", f"load double, {word}", self.entry), type)
         return self.convert("trunc", self.emit("i64", f"load i64, {word}", self.entry), type)
 
-    def print_special(self, i: Instruction) -> _Operand:
+    def print_special(self, i: Instruction) -> Operand:
         if i.attr != "task":
             raise KernelError(f"The cpu device has no `{i.attr}` index.")
-        return _Operand("i64", "%task")
+        return Operand("i64", "%task")
 
-    def print_allocate(self, i: Instruction) -> _Operand:
+    def print_allocate(self, i: Instruction) -> Operand:
         dtype, _, space = i.result.type
         if space == "local":
-            return self.emit("ptr", f"alloca [{i.attr} x {_stored(dtype)}], align 64", self.entry)
+            return self.emit("ptr", f"alloca [{i.attr} x {_stored(dtype)}], align {self.local_alignment}", self.entry)
         start, self.scratch_bytes = self.scratch_bytes, self.scratch_bytes + round_up(i.attr * dtype.itemsize, 64)
         return self.emit("ptr", f"getelementptr i8, ptr %scratch, i64 {start}", self.entry)
 
-    def print_offset(self, i: Instruction, pointer: _Operand, index: _Operand) -> _Operand:
+    def print_offset(self, i: Instruction, pointer: Operand, index: Operand) -> Operand:
         type = _vector("ptr", i.args[1].type.lanes)
         return self.emit(type, f"getelementptr {_stored(i.args[0].type.dtype)}, {pointer}, {index}")
 
-    def print_reinterpret(self, _: Instruction, pointer: _Operand) -> _Operand:
+    def print_reinterpret(self, _: Instruction, pointer: Operand) -> Operand:
         return pointer
 
-    def print_prefetch(self, i: Instruction, pointer: _Operand, index: _Operand) -> None:
-        for_reading_into_l2 = [_Operand("i32", flag) for flag in "021"]
+    def print_prefetch(self, i: Instruction, pointer: Operand, index: Operand) -> None:
+        for_reading_into_l2 = [Operand("i32", flag) for flag in "021"]
         self.call("void", "llvm.prefetch.p0", self.print_offset(i, pointer, index), *for_reading_into_l2)
 
-    def masked_access(self, i: Instruction, lanes: int, address: _Operand, mask: _Operand | None) -> Any:
+    def masked_access(self, i: Instruction, lanes: int, address: Operand, mask: Operand | None) -> Any:
         """The type suffix, address and mask of a masked intrinsic. A scalar travels as a vector of one."""
         dtype = i.args[0].type.dtype
         if mask is None:
-            mask = _literal(True, Type(dtypes.bool_, lanes))
+            mask = literal(True, Type(dtypes.bool_, lanes))
         suffix = f"v{lanes}{_suffix(dtype, 1)}.{'p0' if address.type == 'ptr' else f'v{lanes}p0'}"
-        aligned = _Operand(f"{address.type} align {dtype.itemsize}", address.name)
+        aligned = Operand(f"{address.type} align {dtype.itemsize}", address.name)
         return suffix, aligned, self.convert("bitcast", mask, f"<{lanes} x i1>")
 
-    def print_load(self, i: Instruction, pointer: _Operand, index: _Operand, mask: _Operand | None = None) -> _Operand:
+    def print_load(self, i: Instruction, pointer: Operand, index: Operand, mask: Operand | None = None) -> Operand:
         dtype, lanes, _ = i.result.type
         address, type = self.print_offset(i, pointer, index), _vector(_stored(dtype), lanes)
         if mask is None and address.type == "ptr":
@@ -317,14 +322,14 @@ class _Printer:
         else:
             name, wide = "load" if address.type == "ptr" else "gather", f"<{lanes} x {_stored(dtype)}>"
             suffix, *args = self.masked_access(i, lanes, address, mask)
-            value = self.call(wide, f"llvm.masked.{name}.{suffix}", *args, _Operand(wide, "zeroinitializer"))
+            value = self.call(wide, f"llvm.masked.{name}.{suffix}", *args, Operand(wide, "zeroinitializer"))
             value = self.convert("bitcast", value, type)
         if dtype is dtypes.bool_:
-            return self.emit(_name(i.result.type), f"icmp ne {value}, zeroinitializer")
+            return self.emit(type_name(i.result.type), f"icmp ne {value}, zeroinitializer")
         return value
 
     def print_store(
-        self, i: Instruction, pointer: _Operand, index: _Operand, value: _Operand, mask: _Operand | None = None
+        self, i: Instruction, pointer: Operand, index: Operand, value: Operand, mask: Operand | None = None
     ) -> None:
         dtype, lanes, _ = i.args[2].type
         address, value = (
@@ -338,9 +343,7 @@ class _Printer:
         value = self.convert("bitcast", value, f"<{lanes} x {_stored(dtype)}>")
         self.call("void", f"llvm.masked.{'store' if address.type == 'ptr' else 'scatter'}.{suffix}", value, *args)
 
-    def print_atomic(
-        self, i: Instruction, pointer: _Operand, index: _Operand, value: _Operand, *mask: _Operand
-    ) -> None:
+    def print_atomic(self, i: Instruction, pointer: Operand, index: Operand, value: Operand, *mask: Operand) -> None:
         if mask or i.args[2].type.lanes > 1:
             raise KernelError("The cpu device adds atomically to one element at a time, with no mask.")
         address, add = self.print_offset(i, pointer, index), _ARITHMETIC["add"][_column(i.args[2].type.dtype)]
@@ -354,16 +357,16 @@ class _Printer:
 
     # Variables and control flow
 
-    def print_variable(self, i: Instruction) -> _Operand:
-        return self.emit("ptr", f"alloca {_name(i.result.type)}", self.entry)
+    def print_variable(self, i: Instruction) -> Operand:
+        return self.emit("ptr", f"alloca {type_name(i.result.type)}", self.entry)
 
-    def print_get(self, i: Instruction, variable: _Operand) -> _Operand:
-        return self.emit(_name(i.result.type), f"load {_name(i.result.type)}, {variable}")
+    def print_get(self, i: Instruction, variable: Operand) -> Operand:
+        return self.emit(type_name(i.result.type), f"load {type_name(i.result.type)}, {variable}")
 
-    def print_set(self, _: Instruction, variable: _Operand, value: _Operand) -> None:
+    def print_set(self, _: Instruction, variable: Operand, value: Operand) -> None:
         self.lines.append(f"  store {value}, {variable}")
 
-    def print_if(self, i: Instruction, condition: _Operand) -> None:
+    def print_if(self, i: Instruction, condition: Operand) -> None:
         yes, no, after = self.fresh("then"), self.fresh("else"), self.fresh("after")
         self.lines.append(f"  br {condition}, label %{yes}, label %{no}")
         for label, block in zip((yes, no), i.blocks, strict=True):

@@ -20,6 +20,7 @@ from brazier._ops.views import EXPAND, PAD, PASTE, PERMUTE, RESHAPE, SLICE
 from brazier._ops.windows import UNFOLD
 
 # The nodes that no op makes. A routine's node stands for the call, and each RESULT for one thing that it gives.
+# An INPUT whose elements are known while planning has them as its attribute, in the order of memory.
 INPUT, SCALAR, CONSTANT, RESULT = "input", "scalar", "constant", "result"
 VIEWS = (RESHAPE, PERMUTE, EXPAND, SLICE, UNFOLD)
 

@@ -82,11 +82,16 @@ def plan(request: Request, target: Target, sizes: Sequence[Extent]) -> Plan:
     outputs = []
     for slot in request.wanted:
         graph.origin = slot
-        outputs.append(_claim(graph, results[slot], claimed))
+        outputs.append(claim(graph, results[slot], claimed))
     settle_shapes(sizes)
-    storage = choose_stored(graph.nodes, [node.base for node in outputs])
     alive = {node for node, source in zip(inputs, request.sources, strict=True) if not source.is_dead}
-    result = _Emitter(target, storage, inputs, alive | {node.base for node in outputs}).emit(outputs)
+    return plan_graph(graph, inputs, outputs, alive)
+
+
+def plan_graph(graph: Graph, inputs: Sequence[Node], outputs: Sequence[Node], alive: set[Node]) -> Plan:
+    """The plan that computes outputs from `claim`, and overwrites none of the `alive` inputs. It uses the graph up."""
+    storage = choose_stored(graph.nodes, [node.base for node in outputs])
+    result = _Emitter(graph.target, storage, inputs, alive | {node.base for node in outputs}).emit(outputs)
     graph.nodes.clear()  # Nodes point back at the graph.
     return result
 
@@ -111,7 +116,7 @@ def _replay(request: Request, graph: Graph, sizes: Iterator[Extent]) -> tuple[li
     return inputs, results
 
 
-def _claim(graph: Graph, node: Node, claimed: set[Node]) -> Node:
+def claim(graph: Graph, node: Node, claimed: set[Node]) -> Node:
     """A node with these elements that shows all of a buffer, which no other tensor owns."""
     strides = zip(node.shape, node.strides, dense_strides(node.shape, node.order), strict=True)
     is_dense = all(size == 1 or stride == dense for size, stride, dense in strides)
@@ -127,6 +132,8 @@ class _Emitter:
         self._storage = storage
         self._lasting = lasting
         self._buffers = {node: Buffer(node.dtype, numel(node.shape)) for node in (*inputs, *storage.stored)}
+        for node in inputs:
+            self._buffers[node].data = node.attrs[0] if node.attrs else None
         #: The buffers that lie in the memory of an earlier one.
         self._heirs: dict[Buffer, Buffer] = {}
         self._nests: dict[Node, Nest] = {}

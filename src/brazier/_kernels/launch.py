@@ -19,9 +19,11 @@ from brazier._lang import ir
 class Buffer:
     """Device memory that a plan will provide."""
 
-    __slots__ = ("dtype", "nbytes")
+    __slots__ = ("data", "dtype", "nbytes")
 
-    def __init__(self, dtype: DType, count: Extent) -> None:
+    def __init__(self, dtype: DType, count: Extent, data: Any = None) -> None:
+        #: Its elements as a flat array, if they are known before the plan runs, as an exported model's weights are.
+        self.data = data
         self.dtype = dtype
         self.nbytes = count * dtype.itemsize
 

@@ -25,6 +25,8 @@ class Dialect:
     has_math: bool
     #: Gives the result of a function of the C math library that the target lacks, and None for one that it has.
     library: Callable[[str, list[Any]], Any] = lambda name, args: None
+    #: Whether float64 is fast enough to compute float32 results in.
+    has_float64: bool = True
 
 
 class Builder:

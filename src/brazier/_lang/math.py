@@ -142,12 +142,12 @@ def _sine(x: Value, quarter_turns: int) -> Value:
 
 @_float32_version
 def sin(x: Value) -> Value:
-    return where(x == 0.0, x, _sine(x, 0))
+    return where(x == 0.0, x, _sine(x, 0)) if active().dialect.has_float64 else intrinsic("sin", x)
 
 
 @_float32_version
 def cos(x: Value) -> Value:
-    return _sine(x, 1)
+    return _sine(x, 1) if active().dialect.has_float64 else intrinsic("cos", x)
 
 
 def sqrt(x: Expr) -> Value:

@@ -43,11 +43,11 @@ class Blocking(NamedTuple):
 
 
 @lang.function
-def _finish(
-    start: Point, blocking: Blocking, totals: Pointer, coordinates: list[Expr], first: Expr, count: Expr
+def finish_row(
+    start: Point, widths: tuple[int, int], totals: Pointer, coordinates: list[Expr], first: Expr, count: Expr
 ) -> None:
-    """The epilogue, for a run of columns of one row."""
-    program, lanes, wide = start.program, blocking.tile.lanes, blocking.lanes
+    """The epilogue, for a run of columns of one row. `widths` has the lanes of a register, and those to work in."""
+    program, (lanes, wide) = start.program, widths
     point = start.at(dict(enumerate(coordinates)))
     point.hoist(unroll(len(program.steps)))
 
@@ -197,4 +197,5 @@ def contraction(product: Product, epilogue: Program, blocking: Blocking, task_ro
             if block == blocks - 1:
                 for r in range(min(tile.rows, rows - row)):
                     coordinates = [*batch, *unravel(first_row + row + r, product.rows)]
-                    _finish(start, blocking, strip + r * blocking.columns, coordinates, first_column, columns)
+                    widths = (tile.lanes, blocking.lanes)
+                    finish_row(start, widths, strip + r * blocking.columns, coordinates, first_column, columns)

@@ -18,6 +18,7 @@ from brazier._kernels.launch import Launch, Runtime, Strided, launch
 from brazier._kernels.program import Product, Program, Step, Store
 from brazier._kernels.target import Results, Routine
 from brazier._lang import Expr
+from brazier._lang.builder import active
 from brazier._ops.elementwise import arrange, widen
 from brazier._ops.quantized import Packing, QuantValue, finished, spread
 from brazier._ops.views import pad, permute, reshape
@@ -124,6 +125,12 @@ class QuantizedProduct(Routine):
         return [launch(decoding_product, *arguments, tasks=ceil_div(columns, per_task), work=work)]
 
 
+def _total_type(dtype: DType) -> DType:
+    if not dtype.is_floating_point:
+        return dtypes.int64
+    return dtypes.float64 if active().dialect.has_float64 else dtype.widened
+
+
 @lang.kernel
 def running_sum(shape: Shape, dim: int, x: Strided, out: Strided, lines_per_task: Expr) -> None:
     others = (*shape[:dim], 1, *shape[dim + 1 :])
@@ -131,7 +138,7 @@ def running_sum(shape: Shape, dim: int, x: Strided, out: Strided, lines_per_task
     for line in range(first, min(first + lines_per_task, numel(others))):
         place = lang.unravel(line, others)
         source, target = [each.buffer + each.offset + lang.dot(place, each.strides) for each in (x, out)]
-        total = lang.constant(0, dtypes.float64 if source.dtype.is_floating_point else dtypes.int64)
+        total = lang.constant(0, _total_type(source.dtype))
         for n in range(shape[dim]):
             total = total + source[n * x.strides[dim]].to(total.dtype)
             target[n * out.strides[dim]] = total

@@ -101,7 +101,7 @@ class CpuTarget(Target):
             is_large = 4 * current(count) * current(numel(program.inner)) > 2 * _MOST_CACHE
             options = (program, axis, lanes, is_large, Runtime(per_task))
             return launch(loops.rows, *options, tasks=ceil_div(count, per_task), work=work)
-        if not program.inner and _is_long(program) and isinstance(size, int) and size % (2 * lanes) == 0:
+        if not program.inner and is_long(program) and isinstance(size, int) and size % (2 * lanes) == 0:
             lanes *= 2
         reductions = max(map(len, program.passes()), default=0)
         is_light = program.cost(range(len(program.steps))) <= 12
@@ -152,7 +152,7 @@ class CpuTarget(Target):
         _, a_rows, a_inner = product.a_strides()
         packs_a = tuple(a_rows) == (1,) and abs(current(a_inner[-1])) >= 256
         fetches_tiles = current(numel(epilogue.outer)) * product.dtype.itemsize > cache // 2
-        lanes, rows = tile.lanes * (1 + _is_long(epilogue)), round_up(_ROWS, tile.rows)
+        lanes, rows = tile.lanes * (1 + is_long(epilogue)), round_up(_ROWS, tile.rows)
         return Blocking(tile, rows, columns, depth, group, run, is_single, packs_a, looks_ahead, fetches_tiles, lanes)
 
     def contraction(self, product: Product, epilogue: Program) -> Launch:
@@ -191,7 +191,7 @@ class CpuTarget(Target):
         return best._replace(rivals=tuple(rivals), problem=problem)
 
 
-def _is_long(program: Program) -> bool:
+def is_long(program: Program) -> bool:
     """Whether its formula is bound by latency, which two registers at a time hide."""
     return program.cost(range(len(program.steps))) > 20
 
