@@ -6,6 +6,7 @@ from brazier import __version__
 from brazier._cli.convert import convert
 from brazier._cli.demo import demo
 from brazier._cli.devices import info
+from brazier._cli.export import export
 from brazier._cli.inspect import inspect
 from brazier._cli.run import run
 from brazier._cli.serve import serve
@@ -14,7 +15,8 @@ __all__ = ["main"]
 
 
 @click.group(
-    commands=[convert, demo, info, inspect, run, serve], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[convert, demo, export, info, inspect, run, serve],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="brazier")
 def main() -> None:

@@ -62,6 +62,9 @@ class Op:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (self.name,)
+
     def __call__(self, *inputs: Input, attrs: tuple[Any, ...] = ()) -> Any:
         for x in inputs:
             if isinstance(x, Operand):
@@ -95,6 +98,10 @@ class Op:
     def saved_for(self, position: int, count: int) -> Sequence[int]:
         """The operands that the gradient of one of `count` inputs reads."""
         return self.saves[position] if position < len(self.saves) else ()
+
+
+def _named(name: str) -> Op:
+    return OPS[name]
 
 
 class Operand:

@@ -48,7 +48,7 @@ def _microcontroller(triple: str, name: str, features: str, abi: str = "") -> Ma
 MACHINES: dict[str, Callable[[], Machine]] = {
     "host": _host,
     "aarch64": lambda: Machine("aarch64-unknown-linux-gnu", Processor("generic", "+neon", 16, 32, 256 << 10)),
-    "thumbv7em": lambda: _microcontroller("thumbv7em-none-eabihf", "cortex-m4", ""),
+    "thumbv7em": lambda: _microcontroller("thumbv7em-unknown-none-eabihf", "cortex-m4", ""),
     "riscv32": lambda: _microcontroller("riscv32-unknown-elf", "generic-rv32", "+m,+f,+c", "ilp32f"),
     "wasm32": lambda: Machine(
         "wasm32-unknown-unknown",

@@ -50,18 +50,17 @@ def missing_symbols(code: bytes) -> tuple[str, ...]:
 
 
 def stack_bytes(text: str, machine: Machine) -> int:
-    """The entry's frame and the largest kernel's, from the directives that describe them to an unwinder."""
+    """The entry's frame and the largest kernel's, read from their listings."""
     listing = _compiler(machine).emit_assembly(_optimised(text.replace("nounwind", "nounwind uwtable"), machine))
-    frames = [
-        _frame_bytes(function) for function in listing.split("@function" if "@function" in listing else "%function")[1:]
-    ]
-    return frames[-1] + max(frames[:-1], default=0)
+    *kernels, entry = map(_frame_bytes, re.split(r"[@%]function", listing)[1:])
+    return entry + max(kernels, default=0)
 
 
 def _frame_bytes(function: str) -> int:
-    saved = sum(
-        (4 if kind == "save" else 8) * len(registers.split(","))
-        for kind, registers in re.findall(r"\.(save|vsave)\s+\{(.*?)\}", function)
-    )
-    arm = saved + sum(map(int, re.findall(r"\.pad\s+#(\d+)", function)))
-    return max([arm, *map(int, re.findall(r"\.cfi_def_cfa_offset (\d+)", function))])
+    """RISC-V's is described for an unwinder. Arm's shows only in the instructions."""
+    if described := re.findall(r"\.cfi_def_cfa_offset (\d+)", function):
+        return max(map(int, described))
+    pushed = re.findall(r"\t(v?)push(?:\.w)?\t\{(.*?)\}", function)
+    reserved = re.findall(r"\tsub(?:\.?w)?\tsp, (?:sp, )?#(\d+)|\[sp, #-(\d+)\]!", function)
+    saved = sum((8 if is_double else 4) * len(registers.split(",")) for is_double, registers in pushed)
+    return saved + sum(int(a or b) for a, b in reserved)
