@@ -81,7 +81,7 @@ def on_host(model, program, x, expected, folder):
 
 def in_node(program, x, expected, folder, modules):
     bz.export.build(program, "wasm32", folder)
-    bz.onnx.export(program, (x,), folder / "model.onnx")
+    bz.onnx.export(program, f=folder / "model.onnx")
     x.numpy().tofile(folder / "input")
     command = ["node", Path(__file__).with_suffix(".mjs"), folder, modules, str(ROUNDS), str(SECONDS)]
     results = json.loads(subprocess.check_output(command))
