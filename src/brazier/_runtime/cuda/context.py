@@ -121,14 +121,16 @@ class CudaContext(Context):
 
     def capture(self, launch_all: Callable[[], None]) -> Handle:
         checked(driver.cuStreamBeginCapture(self.stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+        graph = None
         try:
-            launch_all()
-        finally:
-            graph = checked(driver.cuStreamEndCapture(self.stream))
-        try:
+            try:
+                launch_all()
+            finally:
+                graph = checked(driver.cuStreamEndCapture(self.stream))
             return Handle(self, checked(driver.cuGraphInstantiate(graph, 0)), driver.cuGraphExecDestroy)
         finally:
-            driver.cuGraphDestroy(graph)
+            if graph is not None:
+                driver.cuGraphDestroy(graph)
 
     def replay(self, graph: Handle, receipts: list[Any]) -> None:
         queue(receipts, "cuGraphLaunch", int(graph.raw), int(self.stream))
