@@ -1,0 +1,1 @@
+"""The manual: its samples run, and print what their comments say."""
