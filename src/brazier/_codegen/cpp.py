@@ -57,7 +57,7 @@ class Source(NamedTuple):
 
 @functools.cache
 def header(name: str) -> str:
-    return (resources.files(__package__) / name).read_text()
+    return (resources.files(__package__) / name).read_text("utf-8")
 
 
 def _name(dtype: DType) -> str:

@@ -29,7 +29,7 @@ def _described(variables: Sequence[Variable]) -> list[dict[str, Any]]:
 
 
 def _source(name: str) -> str:
-    return resources.files(__package__).joinpath("web", name).read_text()
+    return resources.files(__package__).joinpath("web", name).read_text("utf-8")
 
 
 def _module(model: Planned, engine: str, file: str, **details: Any) -> dict[str, bytes]:

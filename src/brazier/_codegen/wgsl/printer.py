@@ -41,7 +41,7 @@ class Shader(NamedTuple):
 
 @functools.cache
 def _library() -> dict[str, str]:
-    text = (resources.files(__package__) / "library.wgsl").read_text()
+    text = (resources.files(__package__) / "library.wgsl").read_text("utf-8")
     return {found[1]: found[0] for found in re.finditer(r"(?ms)^fn (\w+).*?^}", text)}
 
 

@@ -25,6 +25,11 @@ class Processor(NamedTuple):
     converts_half: bool = True
 
 
+def architecture() -> str:
+    """That of this process, such as "x86_64" or "aarch64". Under emulation, `platform.machine()` may name another."""
+    return llvm.get_process_triple().partition("-")[0].replace("arm64", "aarch64")
+
+
 @functools.cache
 def lower_targets() -> list[str]:
     """The values of BRAZIER_CPU_TARGET that this machine can run."""
@@ -42,7 +47,7 @@ def processor() -> Processor:
         if settings.CPU_TARGET not in runnable:
             raise DeviceError(f"BRAZIER_CPU_TARGET: this machine can run {runnable}, not {settings.CPU_TARGET!r}.")
         name, features, present = settings.CPU_TARGET, "", _LOWER_TARGETS[settings.CPU_TARGET]
-    is_arm = llvm.get_process_triple().startswith(("aarch64", "arm64"))
+    is_arm = architecture() == "aarch64"
     if "avx512f" in present:
         width, registers = 64, 32
     elif "avx2" in present:
@@ -54,6 +59,7 @@ def processor() -> Processor:
 
 def _l2_bytes() -> int:
     try:
-        return 1024 * int(Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip().removesuffix("K"))
+        kibibytes = int(Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().strip().removesuffix("K"))
     except (OSError, ValueError):
-        return 512 << 10
+        kibibytes = 0
+    return 1024 * (kibibytes or 512)

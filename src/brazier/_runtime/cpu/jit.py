@@ -1,8 +1,11 @@
 """Compiles LLVM assembly to machine code, through the disk cache, and loads it into the process."""
 
+import ctypes
 import functools
 import itertools
 import logging
+import os
+import re
 import threading
 import time
 from collections.abc import Iterable, Sequence
@@ -19,6 +22,11 @@ from brazier._runtime.cpu.host import processor
 
 _LOG = logging.getLogger("brazier.compile")
 _library_numbers = itertools.count()
+# Windows has only LLVM's older loader, which may put sections over 2 GiB apart. Code for it needs 64-bit addresses,
+# and so must be ELF: the unwinding tables of Windows' own format have 32-bit offsets.
+_IS_WINDOWS = os.name == "nt"
+_TRIPLE = llvm.get_process_triple() + ("-elf" if _IS_WINDOWS else "")
+_ADDRESSING = {"reloc": "static", "codemodel": "large"} if _IS_WINDOWS else {"reloc": "pic", "codemodel": "small"}
 
 
 @functools.cache
@@ -26,13 +34,13 @@ def _machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(processor().name, processor().features, opt=2, reloc="pic", codemodel="small")
+    target = llvm.Target.from_triple(_TRIPLE)
+    return target.create_target_machine(processor().name, processor().features, opt=2, **_ADDRESSING)
 
 
 @functools.cache
 def _loader() -> Any:
-    return llvm.create_lljit_compiler(_machine(), use_jit_link=not llvm.get_process_triple().endswith("msvc"))
+    return llvm.create_lljit_compiler(_machine(), use_jit_link=not _IS_WINDOWS)
 
 
 def optimised(text: str, machine: Any) -> Any:
@@ -59,8 +67,20 @@ def _emitted(name: str, module: Any, has_started: threading.Event) -> bytes:
     return code
 
 
-def _linked(code: bytes, symbols: Sequence[str]) -> Any:
+def _windows_math(text: str) -> dict[str, Any]:
+    """The address of each C function that the text calls.
+
+    A search of the process may find an older runtime's, which is not C99's. And `hypotf` is there only as `_hypotf`.
+    """
+    runtime, names = ctypes.CDLL("ucrtbase"), re.findall(r"(?m)^declare \w+ @(\w+)\(", text)
+    functions = {name: getattr(runtime, name, None) or runtime[f"_{name}"] for name in names}
+    return {name: ctypes.cast(function, ctypes.c_void_p).value for name, function in functions.items()}
+
+
+def _linked(code: bytes, imports: dict[str, int], symbols: Sequence[str]) -> Any:
     library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in imports.items():
+        library.import_symbol(name, address)
     for symbol in symbols:
         library.export_symbol(symbol)
     return library.link(_loader(), f"library{next(_library_numbers)}")
@@ -73,9 +93,11 @@ def load_all(texts: Iterable[str], *symbols: str) -> list[Any]:
     each call from there waits milliseconds for the GIL.
     """
     codes: list[Any] = []
+    imports: list[dict[str, int]] = []
     with ThreadPoolExecutor(1) as emitter:
         for text in texts:
-            name = disk_cache.key("llvm", llvmlite.__version__, processor().name, processor().features, text)
+            imports.append(_windows_math(text) if _IS_WINDOWS else {})
+            name = disk_cache.key("llvm", llvmlite.__version__, _TRIPLE, processor().name, processor().features, text)
             if "code" in settings.DEBUG:
                 settings.show("code", _machine().emit_assembly(optimised(text, _machine())))
             if (code := disk_cache.read(name)) is not None:
@@ -87,4 +109,5 @@ def load_all(texts: Iterable[str], *symbols: str) -> list[Any]:
             except RuntimeError:  # No thread can start while the interpreter exits.
                 codes.append(_emitted(name, module, has_started))
             has_started.wait()
-    return [_linked(code if type(code) is bytes else code.result(), symbols) for code in codes]
+    codes = [code if type(code) is bytes else code.result() for code in codes]
+    return [_linked(code, imported, symbols) for code, imported in zip(codes, imports, strict=True)]

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import os
-import platform
 import threading
 from importlib import resources
 
 import numpy as np
 
-from brazier._runtime.cpu import jit
+from brazier._runtime.cpu import host, jit
 from brazier._runtime.pool import Allocation
 
 # About a millisecond: longer than Python takes to record the next step of a small model.
@@ -20,7 +19,6 @@ _RELAX = {
     "x86_64": 'call void asm sideeffect "pause", ""()',
     "aarch64": 'call void asm sideeffect "isb", ""()',
 }
-_RELAX |= {"amd64": _RELAX["x86_64"], "arm64": _RELAX["aarch64"]}
 
 
 def allocate(nbytes: int) -> Allocation:
@@ -38,8 +36,8 @@ class Team:
     """Runs launch lists. The caller is thread 0, and only one caller may be inside at a time."""
 
     def __init__(self, threads: int) -> None:
-        relax = f"define internal void @relax() {{\n  {_RELAX.get(platform.machine().lower(), '')}\n  ret void\n}}"
-        text = (resources.files(__package__) / "scheduler.ll").read_text() + relax
+        relax = f"define internal void @relax() {{\n  {_RELAX.get(host.architecture(), '')}\n  ret void\n}}"
+        text = (resources.files(__package__) / "scheduler.ll").read_text("utf-8") + relax
         (self._library,) = jit.load_all([text], "run", "post", "serve")
         word = ctypes.c_int64
         self._run = ctypes.CFUNCTYPE(None, *[word] * 6)(self._library["run"])
