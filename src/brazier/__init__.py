@@ -110,6 +110,14 @@ from brazier.nn.functional import (
 )
 
 if TYPE_CHECKING:
+    # What `__getattr__` imports on first use, for editors. An alias marks a name as exported, outside `__all__`.
+    from brazier import (
+        amp as amp, array_api as array_api, audio as audio, data as data, distributed as distributed,
+        distributions as distributions, export as export, fft as fft, jit as jit, linalg as linalg, masked as masked,
+        named as named, onnx as onnx, profiler as profiler, quantization as quantization, random as random, rl as rl,
+        signal as signal, special as special, store as store, testing as testing, train as train, utils as utils,
+        vision as vision,
+    )
     from brazier._linalg.top_level import (
         cholesky, cholesky_inverse, cholesky_solve, cross, det, geqrf, inverse, logdet, lu, lu_solve, lu_unpack,
         matrix_exp, matrix_power, norm, orgqr, ormqr, pinverse, qr, slogdet, svd, triangular_solve,
@@ -248,11 +256,18 @@ _LAZY = (
 _LAZY_FUNCTIONS = ("_linalg.top_level", "_signal.top_level")
 
 
-def __getattr__(name: str) -> Any:
-    if name in _LAZY:
-        return importlib.import_module(f"brazier.{name}")
-    for path in _LAZY_FUNCTIONS if name in __all__ else ():
-        module = importlib.import_module(f"brazier.{path}")
-        if name in module.__all__:
-            return globals().setdefault(name, getattr(module, name))
-    raise AttributeError(f"module 'brazier' has no attribute {name!r}")
+def __dir__() -> "list[str]":
+    """Lets a prompt complete the names that are not imported yet."""
+    return sorted({*__all__, *_LAZY, *[name for name in globals() if name.startswith("__")]})
+
+
+if not TYPE_CHECKING:  # A type checker that saw it would accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY:
+            return importlib.import_module(f"brazier.{name}")
+        for path in _LAZY_FUNCTIONS if name in __all__ else ():
+            module = importlib.import_module(f"brazier.{path}")
+            if name in module.__all__:
+                return globals().setdefault(name, getattr(module, name))
+        raise AttributeError(f"module 'brazier' has no attribute {name!r}")

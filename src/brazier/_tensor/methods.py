@@ -1,8 +1,10 @@
 """The functions that are also methods of `Tensor`, by module."""
 
+from __future__ import annotations
+
 import importlib
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from brazier._tensor import (
     arranging,
@@ -24,6 +26,9 @@ from brazier._tensor import (
 from brazier._tensor import complex as complex_numbers
 from brazier._tensor.base import TensorBase
 
+if TYPE_CHECKING:
+    from brazier._tensor.tensor import Tensor
+
 
 def _deferred(name: str) -> Callable[..., Any]:
     """A method whose function belongs to a higher layer, which is imported on first use."""
@@ -33,6 +38,11 @@ def _deferred(name: str) -> Callable[..., Any]:
 
     method.__name__ = method.__qualname__ = name
     return method
+
+
+def _deferred_tensor(name: str) -> Callable[..., Tensor]:
+    """One whose result is a single tensor, for an editor to complete."""
+    return _deferred(name)
 
 
 class Methods(TensorBase):
@@ -320,25 +330,25 @@ class Methods(TensorBase):
     bernoulli = random.bernoulli
     multinomial = random.multinomial
 
-    cholesky = _deferred("cholesky")
-    cholesky_inverse = _deferred("cholesky_inverse")
-    cholesky_solve = _deferred("cholesky_solve")
-    cross = _deferred("cross")
-    det = _deferred("det")
+    cholesky = _deferred_tensor("cholesky")
+    cholesky_inverse = _deferred_tensor("cholesky_inverse")
+    cholesky_solve = _deferred_tensor("cholesky_solve")
+    cross = _deferred_tensor("cross")
+    det = _deferred_tensor("det")
     geqrf = _deferred("geqrf")
-    inverse = _deferred("inverse")
-    logdet = _deferred("logdet")
+    inverse = _deferred_tensor("inverse")
+    logdet = _deferred_tensor("logdet")
     lu = _deferred("lu")
-    lu_solve = _deferred("lu_solve")
-    matrix_exp = _deferred("matrix_exp")
-    matrix_power = _deferred("matrix_power")
-    norm = _deferred("norm")
-    orgqr = _deferred("orgqr")
-    ormqr = _deferred("ormqr")
-    pinverse = _deferred("pinverse")
+    lu_solve = _deferred_tensor("lu_solve")
+    matrix_exp = _deferred_tensor("matrix_exp")
+    matrix_power = _deferred_tensor("matrix_power")
+    norm = _deferred_tensor("norm")
+    orgqr = _deferred_tensor("orgqr")
+    ormqr = _deferred_tensor("ormqr")
+    pinverse = _deferred_tensor("pinverse")
     qr = _deferred("qr")
     slogdet = _deferred("slogdet")
     svd = _deferred("svd")
     triangular_solve = _deferred("triangular_solve")
-    stft = _deferred("stft")
-    istft = _deferred("istft")
+    stft = _deferred_tensor("stft")
+    istft = _deferred_tensor("istft")

@@ -7,7 +7,7 @@ import copy
 import importlib
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -44,6 +44,8 @@ from brazier._tensor.writes import in_place
 _OPERANDS = (TensorBase, float, int, complex, np.number, np.bool_)
 #: Code for any of these versions of the array API standard runs on the last, which `brazier.array_api` follows.
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+#: An operator that a base class also has must declare its type, or an editor would give it the base's.
+_Operator = Callable[[Any, Any], "Tensor"]
 
 
 def _operator(op: Op, *, swapped: bool = False) -> Callable[[Any, Any], Tensor]:
@@ -148,6 +150,11 @@ class Tensor(Methods, InPlaceMethods):
     def requires_grad(self, requires_grad: builtins.bool) -> None:
         gradients.requires_grad_(self, requires_grad)
 
+    if TYPE_CHECKING:  # A checker reads no type from a call of `property`, and a decorated method would cost a call.
+        grad: Tensor | None
+    else:
+        grad = property(gradients.get_grad, gradients.set_grad)
+
     @property
     def grad_fn(self) -> Node | None:
         return None if gradients.is_leaf(self) else self._node
@@ -181,7 +188,6 @@ class Tensor(Methods, InPlaceMethods):
         self._node = self._link = None
         return self
 
-    grad = property(gradients.get_grad, gradients.set_grad)
     is_leaf = property(gradients.is_leaf)
     requires_grad_ = gradients.requires_grad_
     retain_grad = gradients.retain_grad
@@ -304,21 +310,21 @@ class Tensor(Methods, InPlaceMethods):
 
     __getitem__ = indexing.getitem
     __setitem__ = indexing.setitem
-    __add__ = _operator(arithmetic.add)
+    __add__: ClassVar[_Operator] = _operator(arithmetic.add)
     __radd__ = _operator(arithmetic.add, swapped=True)
-    __sub__ = _operator(arithmetic.sub)
-    __rsub__ = _operator(arithmetic.sub, swapped=True)
-    __mul__ = _operator(arithmetic.mul)
+    __sub__: ClassVar[_Operator] = _operator(arithmetic.sub)
+    __rsub__: ClassVar[_Operator] = _operator(arithmetic.sub, swapped=True)
+    __mul__: ClassVar[_Operator] = _operator(arithmetic.mul)
     __rmul__ = _operator(arithmetic.mul, swapped=True)
-    __truediv__ = _operator(arithmetic.div)
-    __rtruediv__ = _operator(arithmetic.div, swapped=True)
+    __truediv__: ClassVar[_Operator] = _operator(arithmetic.div)
+    __rtruediv__: ClassVar[_Operator] = _operator(arithmetic.div, swapped=True)
     __floordiv__ = _operator(arithmetic.floor_divide)
     __rfloordiv__ = _operator(arithmetic.floor_divide, swapped=True)
     __mod__ = _operator(arithmetic.remainder)
     __rmod__ = _operator(arithmetic.remainder, swapped=True)
-    __and__ = _operator(arithmetic.bitwise_and)
+    __and__: ClassVar[_Operator] = _operator(arithmetic.bitwise_and)
     __rand__ = _operator(arithmetic.bitwise_and, swapped=True)
-    __or__ = _operator(arithmetic.bitwise_or)
+    __or__: ClassVar[_Operator] = _operator(arithmetic.bitwise_or)
     __ror__ = _operator(arithmetic.bitwise_or, swapped=True)
     __xor__ = _operator(arithmetic.bitwise_xor)
     __rxor__ = _operator(arithmetic.bitwise_xor, swapped=True)
@@ -338,15 +344,15 @@ class Tensor(Methods, InPlaceMethods):
     __ixor__ = in_place(pointwise.bitwise_xor, operator=True)
     __iand__ = in_place(pointwise.bitwise_and, operator=True)
     __ior__ = in_place(pointwise.bitwise_or, operator=True)
-    __eq__ = _operator(arithmetic.eq)  # type: ignore[assignment]
-    __ne__ = _operator(arithmetic.ne)  # type: ignore[assignment]
-    __lt__ = _operator(arithmetic.lt)
-    __le__ = _operator(arithmetic.le)
-    __gt__ = _operator(arithmetic.lt, swapped=True)
-    __ge__ = _operator(arithmetic.le, swapped=True)
-    __neg__ = pointwise.neg
+    __eq__: ClassVar[_Operator] = _operator(arithmetic.eq)  # type: ignore[assignment]
+    __ne__: ClassVar[_Operator] = _operator(arithmetic.ne)  # type: ignore[assignment]
+    __lt__: ClassVar[_Operator] = _operator(arithmetic.lt)
+    __le__: ClassVar[_Operator] = _operator(arithmetic.le)
+    __gt__: ClassVar[_Operator] = _operator(arithmetic.lt, swapped=True)
+    __ge__: ClassVar[_Operator] = _operator(arithmetic.le, swapped=True)
+    __neg__: ClassVar[Callable[[Any], Tensor]] = pointwise.neg
     __abs__ = pointwise.abs
-    __invert__ = pointwise.bitwise_not
+    __invert__: ClassVar[Callable[[Any], Tensor]] = pointwise.bitwise_not
     __matmul__ = products.matmul
     __rdiv__ = __rtruediv__
     __hash__ = object.__hash__

@@ -1,0 +1,1 @@
+from brazier.data.distributed import *  # noqa: F403
