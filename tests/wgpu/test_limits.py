@@ -64,3 +64,9 @@ def test_a_transformer_trains_on_the_least_that_webgpu_promises(wgpu):
     environment = {**os.environ, "BRAZIER_WGPU_PORTABLE": "1"}
     done = subprocess.run([sys.executable, "-c", _TRAINS], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_spare_threads_do_not_report_an_index_that_a_result_has_replaced(wgpu):
+    """The result lies where the dead indices did, and the last block has threads to spare, which read them again."""
+    table = bz.arange(1000, 1010, device=wgpu)
+    assert table[bz.tensor([3] * 5, device=wgpu)].tolist() == [1003] * 5
