@@ -13,13 +13,15 @@ from brazier._ops.chains import VIEW, Chain
 from brazier._ops.op import Op
 from brazier._ops.signature import Boxed, Spec, signature_of
 from brazier._ops.views import EXPAND, PERMUTE, RESHAPE, SLICE
-from brazier._tensor.base import TensorBase, alias, node_of
+from brazier._tensor import base as state
+from brazier._tensor.base import TensorBase, node_of
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
 
 #: Gives the steps of one public call, from the shape that it starts with and its arguments.
 Builder = Callable[..., Chain]
+_new = object.__new__
 
 
 class View:
@@ -117,14 +119,17 @@ def find_move(x: Tensor, build: Builder, args: tuple[Any, ...]) -> Move:
 
 def follow(x: Tensor, move: Move) -> Tensor:
     """The view of `x` that a move leads to."""
-    result, view, link = alias(x), move[0], x._link
-    result._view, result._spec = view, view.spec
-    source = x._node if link is None else node_of(x)
+    result: Any = _new(state._tensor_class)  # `alias`, without the cost of a call.
+    result._cell, link = x._cell, x._link
+    result._view = view = move[0]
+    result._spec = view.spec
+    result._node = result._link = None
+    source = x._node if link is None or link[0]._node is link[2] else node_of(x)
     if source is None or MODE.enabled:
-        base, before, _ = link or (x, x._spec, None)
-        result._link = (base, view if base._view is None else extended(before, move.steps.chain), base._node)
+        root, before, _ = link or (x, x._spec, None)
+        result._link = (root, view if root._view is None else extended(before, move.steps.chain), root._node)
         if source is not None:
-            result._node = Node(move.steps.signature, (source,))
+            result._node = Node(move[1].signature, (source,))
     return result
 
 

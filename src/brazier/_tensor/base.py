@@ -151,20 +151,16 @@ def apply(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
     key: list[Any] = [op, attrs]
     inputs: list[Any] = []
     sources: list[Node | None] = []
-    needs = 0
+    needs, is_taping = 0, MODE.enabled
     for x in operands:
         if isinstance(x, TensorBase):
             key.append(x._spec)
-            source = x._node
-            if x._view is None:
-                inputs.append(x._cell.value)
-            else:
-                inputs.append((x._view.signature, x._cell.value))
-                if x._link is not None and x._link[0]._node is not x._link[2]:
-                    source = node_of(x)
-            if source is not None:
-                needs |= 1 << len(sources)
-            sources.append(source)
+            inputs.append(x._cell.value if x._view is None else (x._view.signature, x._cell.value))
+            if is_taping:
+                source = x._node if x._link is None or x._link[0]._node is x._link[2] else node_of(x)
+                if source is not None:
+                    needs |= 1 << len(sources)
+                sources.append(source)
         else:
             number = x if type(x) is float or (type(x) is int and -1 << 63 <= x < 1 << 63) else as_number(op, x)
             key.append(NUMBERS[type(number)])
@@ -176,7 +172,7 @@ def apply(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
             return apply(op, attrs, *gathered)
         signature = signature_of(*key)
     node = None
-    if needs and signature.tapes and MODE.enabled:
+    if needs and signature.tapes:
         if not op.has_gradient:
             return op.decompose(*operands, *signature.attrs)
         result = signature.run(signature, inputs)

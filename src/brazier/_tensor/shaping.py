@@ -72,6 +72,8 @@ def view(self: Tensor, *shape: Any, size: Sequence[int] | None = None, dtype: DT
 
     Given a dtype of the same width instead, it copies the bits to a tensor of that dtype.
     """
+    if shape and type(shape[0]) is int and size is dtype is None:
+        return derive(self, _reshape, "view", *shape)
     if dtype or (shape and type(shape[0]) in (DType, type)):
         return reinterpreted(self, as_dtype(dtype or shape[0]))
     return derive(self, _reshape, "view", *spread(shape, size))
