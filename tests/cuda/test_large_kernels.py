@@ -32,6 +32,11 @@ CASES = {
     "batch norm": (lambda x, w: F.batch_norm(x, None, None, w, None, True), (32, 24, 20, 20), (24,)),
     "layer norm": (lambda x, w: F.layer_norm(x, (768,), w), (4100, 768), (768,)),
     "long softmax": (lambda x: x.log_softmax(1), (70, 50257)),
+    "cross entropy": (
+        lambda x: F.cross_entropy(x, bz.arange(70, device=x.device) * 700, reduction="none"),
+        (70, 50304),
+    ),
+    "sum of few, long columns": (lambda x: x.sum(0) / 30, (1000, 72)),
     "growing cache": (lambda a, b: bz.cat([a, b], 2).sum(3), (2, 12, 33, 64), (2, 12, 1, 64)),
 }
 

@@ -98,6 +98,22 @@ def test_an_optimizer_step_takes_no_memory(optimizer, jit_device, monkeypatch):
     assert extra_bytes(step, monkeypatch) == (0, 0)
 
 
+@pytest.mark.wide
+def test_the_gradient_of_large_logits_takes_their_place(jit_device, monkeypatch):
+    x, weight = normal(jit_device, 512, 8), normal(jit_device, 4096, 8).requires_grad_()
+    target, kept = bz.arange(512, device=jit_device), []
+
+    def gradient(x, weight, target):
+        loss = bz.nn.functional.cross_entropy(x @ weight.T, target)
+        return loss.detach(), *bz.autograd.grad(loss, weight)
+
+    bz.synchronize()
+    assert extra_bytes(lambda: kept.extend(gradient(x, weight, target)), monkeypatch)[0] < 1.2 * 4 * 512 * 4096
+    expected = gradient(x.to("numpy"), weight.detach().to("numpy").requires_grad_(), target.to("numpy"))
+    for actual, wanted in zip(kept, expected, strict=True):
+        bz.testing.assert_close(actual.to("numpy"), wanted)
+
+
 @pytest.mark.parametrize("by_tensor", [False, True], ids=["slice", "index tensor"])
 def test_a_write_into_a_cache_does_not_copy_it(by_tensor, jit_device, monkeypatch):
     cache, new = normal(jit_device, 2, 4, 256, 16), normal(jit_device, 2, 4, 1, 16)

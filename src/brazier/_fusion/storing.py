@@ -13,7 +13,7 @@ from brazier._core.shapes import numel
 from brazier._core.sizes import current
 from brazier._fusion.graph import INPUT, RESULT, VIEWS, Node
 from brazier._kernels.target import Routine
-from brazier._ops.elementwise import CAST, Elementwise
+from brazier._ops.elementwise import CAST, Elementwise, fence
 from brazier._ops.indexing import PUT, TAKE
 from brazier._ops.products import CONTRACT
 from brazier._ops.reductions import Reduction
@@ -54,6 +54,8 @@ def _size(node: Node) -> int:
 
 
 def _needs_memory(node: Node) -> bool:
+    if node.op is fence:  # After a product, `groups` honours it.
+        return node.inputs[0].op is TAKE or (node.inputs[0].op is CAST and node.inputs[0].inputs[0].op is TAKE)
     return node.op in (INPUT, RESULT, CONTRACT, PASTE, PUT) or isinstance(node.op, Reduction)
 
 
@@ -89,8 +91,10 @@ def choose_stored(nodes: Sequence[Node], outputs: Sequence[Node]) -> Storage:
             if _is_too_much(node, whole) or (node in repeated and cost > _BROADCAST_COST and _size(node) > 1):
                 stored.add(node)
             elif uses[node] > 1 and _is_worth_sharing(node, whole):
-                stored.add(node)
-                shared.add(node)
+                kept = node.inputs[0] if _widens_a_formula(node) else node
+                stored.add(kept)
+                shared.add(kept)
+                expressions[kept] = whole = _Expression(0, 0, frozenset([kept]))
         expressions[node] = _Expression(0, 0, frozenset([node])) if node in stored else whole
     return Storage(nodes, stored - _used_in_one_place(nodes, stored, shared), uses)
 
@@ -101,6 +105,12 @@ def _large_loads(node: Node, expression: _Expression) -> list[Node]:
 
 def _narrows(node: Node) -> bool:
     return node.op is CAST and node.dtype.is_half and not node.inputs[0].weak
+
+
+def _widens_a_formula(node: Node) -> bool:
+    """Then the formula's own result holds the same values in fewer bytes."""
+    x = node.inputs[0] if node.op is CAST else None
+    return x is not None and isinstance(x.op, Elementwise) and x.dtype.is_half and node.dtype.itemsize > 2
 
 
 def _is_too_much(node: Node, expression: _Expression) -> bool:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from brazier._core.errors import ShapeError
-from brazier._core.shapes import with_size
+from brazier._core.shapes import numel, with_size
+from brazier._core.sizes import current
 from brazier._ops.arithmetic import eq, ne
 from brazier._ops.creation import counting_dtype, positions
-from brazier._ops.elementwise import Gradients, cast, where, widen
+from brazier._ops.elementwise import Gradients, cast, fence, where, widen
 from brazier._ops.indexing import take_along
 from brazier._ops.op import Call, Op, Operand, Result
 from brazier._ops.promotion import require_floating, require_index
@@ -39,6 +40,12 @@ class CrossEntropy(Op):
         classes = reshape(target, with_size(logits.shape, 1, 1))
         return peak, log(sum_over(exp(widen(logits) - peak), (1,))), classes, ne(classes, ignored)
 
+    def _chosen(self, logits: Operand, target: Operand, ignored: int) -> Any:
+        """Large logits are read here first, so that their gradient can be written over them."""
+        classes = reshape(target, with_size(logits.shape, 1, 1))
+        chosen = take_along(logits, where(ne(classes, ignored), classes, 0), 1, self.name)
+        return widen(fence(chosen) if current(numel(logits.shape)) >= 1 << 20 else chosen)
+
     def _count(self, logits: Operand, target: Operand, ignored: int) -> Any:
         counts = cast(ne(target, ignored), logits.dtype.widened)
         return sum_over(counts, tuple(range(len(target.shape))), keepdim=False)
@@ -46,8 +53,8 @@ class CrossEntropy(Op):
     def decompose(self, logits: Operand, target: Operand, ignored: int, reduction: str) -> Any:
         if reduction == "mean":  # First, so that the gradient can be made in the same pass over the logits.
             count = self._count(logits, target, ignored)
-        peak, spread, classes, counts = self._parts(logits, target, ignored)
-        chosen = widen(take_along(logits, where(counts, classes, 0), 1, self.name))
+        chosen = self._chosen(logits, target, ignored)
+        peak, spread, _, counts = self._parts(logits, target, ignored)
         losses, every = where(counts, spread - (chosen - peak), 0), tuple(range(len(logits.shape)))
         if reduction == "none":
             return cast(reshape(losses, target.shape), logits.dtype)

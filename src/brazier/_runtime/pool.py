@@ -17,8 +17,11 @@ _MIN_IDLE_BYTES = 64 << 20
 
 
 def size_class(nbytes: int) -> int:
-    """The size that a request is rounded up to. It wastes at most an eighth, and lets a growing tensor reuse memory."""
-    step = 1 << max(8, nbytes.bit_length() - 4)
+    """The size that a request is rounded up to. It lets a growing tensor reuse memory.
+
+    It wastes at most an eighth or, from 16 MiB, a sixty-fourth.
+    """
+    step = 1 << max(8, nbytes.bit_length() - (4 if nbytes < 1 << 24 else 7))
     return max(step, -(-nbytes // step) * step)
 
 

@@ -54,7 +54,20 @@ def _team_total(
             is_first = (member & distance) == 0
             total = point.combine(reduction, lang.where(is_first, total, other), lang.where(is_first, other, total))
         count, member = layout.members // WARP, member >> 5
-    if count > 1:
+    if count > 4 and not by_rows:  # As a tree, since each member reading every other's vector takes microseconds.
+        shared = lang.allocate(total.dtype, count * layout.teams * total.lanes)
+        for distance in [count >> n for n in unroll(1, count.bit_length())]:
+            if (member >= distance) & (member < 2 * distance):
+                shared.store((member * layout.teams + team) * total.lanes, total)
+            lang.barrier()
+            if member < distance:
+                other = shared.load(((member + distance) * layout.teams + team) * total.lanes, total.lanes)
+                total = point.combine(reduction, total, other)
+        if member == 0:
+            shared.store(team * total.lanes, total)
+        lang.barrier()
+        total = shared.load(team * total.lanes, total.lanes)
+    elif count > 1:
         shared = lang.allocate(total.dtype, count * layout.teams * total.lanes)
         shared.store((member * layout.teams + team) * total.lanes, total)
         lang.barrier()

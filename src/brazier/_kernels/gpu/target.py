@@ -117,14 +117,18 @@ class GpuTarget(Target):
         elif by_rows:
             length = max(1, length // lanes)
             each = 4 if points * length >= 4 * self._crowd else 1
-            members = min(_power_above(ceil_div(length, each)), 512 if length <= 4096 or points < 64 else 256)
-            members = min(members, self._gpu.threads)
+            # With few long rows in work at a time, the later passes find theirs in the L2 cache.
+            members = min(_power_above(ceil_div(length, each)), 512 if length <= 4096 else 1024, self._gpu.threads)
             held = ceil_div(length, members) if isinstance(numel(program.inner), int) and length <= 8 * members else 0
             layout = loops.Layout(axis, lanes, max(1, _THREADS // 2 // members), members, held * (held * lanes <= 32))
         else:
+            most = 32
+            while lanes > 1 and points // lanes * min(64, ceil_div(length, 4)) < self._crowd // 4:
+                lanes, most = lanes // 2, 64
             count = max(1, points // lanes)
-            members = min(32, _power_above(ceil_div(length, 4)), _power_above(ceil_div(self._crowd, count)))
-            layout = loops.Layout(axis, lanes, _THREADS // members, members, 0)
+            members = min(most, _power_above(ceil_div(length, 4)), _power_above(ceil_div(self._crowd, count)))
+            teams = min(max(8, _THREADS // members), self._gpu.threads // members)
+            layout = loops.Layout(axis, lanes, teams, members, 0)
         tasks = ceil_div(numel(loops.units(program.outer, 0, layout).values()), layout.teams)
         threads = layout.teams * layout.members
         return launch(loops.loops, program, layout, tasks=tasks, work=program.work(), threads=threads)
