@@ -3,13 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench lint docs
+.PHONY: demo test soak bench lint docs
 
 demo: $(VENV)/.has-train
 	$(BIN)/brazier demo $(ARGS)
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 $(ARGS)
+
+soak: $(VENV)/.has-test
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --soak -m soak $(ARGS)
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python benchmarks/compare.py $(ARGS)

@@ -1,4 +1,4 @@
-"""What every test shares: the devices to run on, the seed, and the `--wide` and `--thorough` options."""
+"""What every test shares: the devices to run on, the seed, and the options that add slow tests."""
 
 import inspect
 import os
@@ -18,6 +18,7 @@ DEVICES = CHOSEN or [str(device) for type in ("cpu", "numpy", "cuda") for device
 def pytest_addoption(parser):
     parser.addoption("--wide", action="store_true", help="also run the further dtypes and seeds that CI runs")
     parser.addoption("--thorough", action="store_true", help="also run the sweeps that compile thousands of kernels")
+    parser.addoption("--soak", action="store_true", help="also run the long runs and the fuzzers at full size")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -41,11 +42,16 @@ def _dtype_is_named(item, name):
 def pytest_configure(config):
     config.addinivalue_line("markers", "wide: left to CI, to keep the default run short")
     config.addinivalue_line("markers", "thorough: compiles too many kernels for the default run")
+    config.addinivalue_line("markers", "soak: a long run, which `make soak` starts")
 
 
 def pytest_collection_modifyitems(config, items):
     if CHOSEN:
         items[:] = [item for item in items if any(name in item.name for name in CHOSEN)]
+    if not config.getoption("--soak"):
+        for item in items:
+            if item.get_closest_marker("soak"):
+                item.add_marker(pytest.mark.skip(reason="needs --soak"))
     if not config.getoption("--thorough"):
         for item in items:
             if item.get_closest_marker("thorough"):

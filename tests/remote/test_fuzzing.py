@@ -104,7 +104,7 @@ def outcome(server, message):
 
 
 @pytest.mark.parametrize(
-    "count", [30, pytest.param(300, marks=pytest.mark.wide), pytest.param(10_000, marks=pytest.mark.thorough)]
+    "count", [30, pytest.param(300, marks=pytest.mark.wide), pytest.param(10_000, marks=pytest.mark.soak)]
 )
 def test_the_server_survives_malformed_messages_with_flat_memory(conversations, count):
     rng, refused, sizes = random.Random(count), 0, []

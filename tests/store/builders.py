@@ -70,6 +70,10 @@ def torch_tar():
         "tensors": pickle.dumps(1, 2) + tensor,
         "pickle": pickled(dict_of(w=literal("2") + pickle.BINPERSID)),
     }
+    return tar_of(members)
+
+
+def tar_of(members):
     file = io.BytesIO()
     with tarfile.open(fileobj=file, mode="w") as archive:
         for name, data in members.items():

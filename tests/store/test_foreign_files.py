@@ -126,7 +126,7 @@ def test_a_cut_file_is_refused(kind):
 
 
 @pytest.mark.filterwarnings("ignore:invalid .*escape sequence")  # From `pickletools`, about a changed name.
-@pytest.mark.parametrize("count", [100, pytest.param(5000, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("count", [100, pytest.param(5000, marks=pytest.mark.soak)])
 @pytest.mark.parametrize("kind", SAMPLES)
 def test_changed_bytes_raise_no_other_error(kind, count, rng):
     whole = np.frombuffer(SAMPLES[kind], np.uint8)

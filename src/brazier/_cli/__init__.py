@@ -3,6 +3,7 @@
 import click
 
 from brazier import __version__
+from brazier._cli.cache import cache
 from brazier._cli.convert import convert
 from brazier._cli.demo import demo
 from brazier._cli.devices import info
@@ -15,7 +16,7 @@ __all__ = ["main"]
 
 
 @click.group(
-    commands=[convert, demo, export, info, inspect, run, serve],
+    commands=[cache, convert, demo, export, info, inspect, run, serve],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="brazier")

@@ -1,0 +1,1 @@
+"""Long runs and faults. `make soak` runs them at full size."""
