@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 from brazier._core import dtypes
 from brazier._core.dtypes import DType
@@ -19,7 +21,9 @@ class Device:
     Naming a device does not open it. There is one object for each name, so they compare by identity.
     """
 
-    _known: ClassVar[dict[str, Device]] = {}
+    #: Weak, as files and clients can name any number of devices. The registry holds those that are open.
+    _known: ClassVar[WeakValueDictionary[str, Device]] = WeakValueDictionary()
+    _naming = threading.RLock()
     #: Set by the registry, which lies above this layer.
     _open: ClassVar[Callable[[Device], Device]]
 
@@ -40,10 +44,13 @@ class Device:
             location = rest
         elif colon:
             raise DeviceError(f'Cannot read the device "{type}". Write it like "cpu" or "cuda:0".')
+        name = f"{kind}:{location or index}" if location or index is not None else kind
+        if (device := cls._known.get(name)) is not None:
+            return device
         device = super().__new__(cls)
-        device.type, device.index, device.location, device._backend = kind, index, location, None
-        device._name = f"{kind}:{location or index}" if location or index is not None else kind
-        return cls._known.setdefault(device._name, device)
+        device.type, device.index, device.location, device._name, device._backend = kind, index, location, name, None
+        with cls._naming:
+            return cls._known.setdefault(name, device)
 
     def supports_dtype(self, dtype: DType) -> bool:
         """Whether tensors of this dtype can live here. It opens the device."""
