@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -138,6 +138,11 @@ class _Emitter:
         self._heirs: dict[Buffer, Buffer] = {}
         self._nests: dict[Node, Nest] = {}
         self._checks: dict[tuple[Node, Extent], tuple[Any, ...]] = {}
+        #: Each routine's results.
+        self._results: defaultdict[Node, list[Node]] = defaultdict(list)
+        for node in storage.nodes:
+            if node.op is RESULT:
+                self._results[node.inputs[0]].append(node)
         self._plan = Plan([self._buffers[node] for node in inputs])
 
     def emit(self, outputs: Sequence[Node]) -> Plan:
@@ -154,7 +159,7 @@ class _Emitter:
             launches = self._call(group.call) if group.call else self._fused(group, needed, dying)
             plan.launches += map(self._with_real_buffers, launches)
             if launches:
-                written = self._results(group.call) if group.call else {stage.node for stage in group.stages} & needed
+                written = self._results[group.call] if group.call else {stage.node for stage in group.stages} & needed
                 plan.notes += [note_on(group, [*nodes, *written], len(launches))] * len(launches)
         checks = self._checks_behind()
         for node in outputs:
@@ -197,9 +202,6 @@ class _Emitter:
         results = tuple(self._real(self._buffers[stage.node]) for stage in kept)
         return [launch._replace(rivals=()) if overwrites else launch._replace(results=results)]
 
-    def _results(self, call: Node) -> list[Node]:
-        return [node for node in self._storage.nodes if node.op is RESULT and node.inputs[0] is call]
-
     def _call(self, call: Node) -> list[Launch]:
         def placed(x: Node) -> Any:
             if x.weak:
@@ -210,7 +212,7 @@ class _Emitter:
                 return Strided(self._buffers[host], address(offset), strides)
             return Strided(self._buffers[x.base], address(x.offset), x.strides)
 
-        results = self._results(call)
+        results = self._results[call]
         for result, position in zip(results, call.op.overwrites(*call.attrs), strict=False):
             self._heirs[self._buffers[result]] = self._real(self._buffers[call.inputs[position]])
         extra = {}
