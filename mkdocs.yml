@@ -17,16 +17,16 @@ theme:
   name: material
   font: false  # Nothing is loaded from another host.
   icon: {logo: material/fire}
-  features: [navigation.tabs, navigation.footer, navigation.indexes, content.code.copy, toc.follow]
+  features: [navigation.tabs, navigation.footer, content.code.copy, toc.follow]
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default
-      primary: deep orange
+      primary: custom
       accent: deep orange
       toggle: {icon: material/weather-night, name: Dark colours}
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
-      primary: deep orange
+      primary: custom
       accent: deep orange
       toggle: {icon: material/weather-sunny, name: Light colours}
 
@@ -59,7 +59,7 @@ plugins:
 
 nav:
   - Start:
-      - index.md
+      - Overview: index.md
       - tour.md
       - pytorch.md
       - burn.md
@@ -96,4 +96,4 @@ nav:
       - adding-an-op.md
       - adding-a-device.md
   - API reference:  # docs/hooks/reference.py adds a page for each module.
-      - api.md
+      - Overview: api.md

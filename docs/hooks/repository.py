@@ -13,6 +13,7 @@ from mkdocs.structure.files import File, InclusionLevel
 ROOT = Path(__file__).parents[2]
 #: The path in `[text](path#anchor)`, unless it is an address. Code comes first, so that it is passed over.
 _LINK = re.compile(r"```.*?```|`[^`\n]*`|\]\(([^\s():#]+)(?=[)#])", re.DOTALL)
+_LISTING = "---\nhide: [navigation, toc]\nsearch: {exclude: true}\n---\n"
 
 
 def _uri(path):
@@ -27,7 +28,8 @@ def _relinked(text, path, linked):
 
     def replace(match):
         if match[1] is None:
-            return match[0]
+            # A code host needs this escape in a table, where MkDocs would show it.
+            return "`|`" if match[0] == r"`\|`" else match[0]
         target = posixpath.normpath(posixpath.join(posixpath.dirname(path), match[1]))
         if not target.startswith("docs/"):
             if not (ROOT / target).is_file():
@@ -50,5 +52,5 @@ def on_files(files, config):
             text = _relinked(text, path, linked)
         else:
             language = Path(path).suffix.removeprefix(".") or "text"
-            text = f"---\nsearch:\n  exclude: true\n---\n# `{path}`\n\n````{language}\n{text}````\n"
+            text = f"{_LISTING}# `{path}`\n\n````{language}\n{text}````\n"
         files.append(File.generated(config, _uri(path), content=text, inclusion=InclusionLevel.NOT_IN_NAV))

@@ -1,9 +1,12 @@
-"""A Griffe extension for the public names whose source alone does not show what they are."""
+"""Griffe extensions, which correct what the API reference reads from the source."""
 
 import importlib
 import inspect
+import re
 
 import griffe
+
+_DOCTEST = re.compile(r"^>>> .*(?:\n.+)*", re.MULTILINE)
 
 
 def _text(annotation):
@@ -57,6 +60,10 @@ class RuntimeSignatures(griffe.Extension):
 
     def on_package(self, *, pkg, **_):
         self._visit(pkg)
+        # Griffe looks for a name in the enclosing packages too, and would spell each annotation `bool` as `bool_`.
+        for module in (pkg, pkg["array_api"]):
+            del module.members["bool"]
+            module.set_member("bool", griffe.Attribute("bool", value="brazier.bool"))
         for base in importlib.import_module("brazier").Tensor.__mro__[:-1]:
             documented = pkg.modules_collection[f"{base.__module__}.{base.__name__}"]
             for name, value in vars(base).items():
@@ -70,3 +77,16 @@ class RuntimeSignatures(griffe.Extension):
         for member in list(documented.members.values()):
             if not member.is_alias and member.is_module and member.name[0] != "_":
                 self._visit(member)
+
+
+class Tidy(griffe.Extension):
+    def on_instance(self, *, obj, **_):
+        """Markdown would read `>>>` as three quotations."""
+        if obj.docstring:
+            obj.docstring.value = _DOCTEST.sub(r"```pycon\n\g<0>\n```", obj.docstring.value)
+
+    def on_class_members(self, *, cls, **_):
+        """`self.eps = eps` says nothing that the signature does not."""
+        for name, member in list(cls.members.items()):
+            if not member.is_alias and member.labels == {"instance-attribute"} and not member.annotation:
+                del cls.members[name]
