@@ -16,9 +16,10 @@ def interrupted(action, moment):
     """Raises KeyboardInterrupt at an action's nth call or return. Gives the number of those that it reached."""
     seen = 0
 
-    def watch(frame, event, _):
+    def watch(frame, event, function):
         nonlocal seen
-        if event == "c_call":
+        # Python runs no signal handler between a lock's `__enter__` and its block, though from 3.14 it reports a return.
+        if event == "c_call" or (event == "c_return" and function.__name__ == "__enter__"):
             return
         seen += 1
         if seen > moment:
