@@ -1,9 +1,15 @@
 # Each target creates .venv and installs what it needs. ARGS goes to the program: make test ARGS="-k store".
 PYTHON ?= python3
 VENV ?= .venv
+ifeq ($(OS),Windows_NT)
+BIN := $(VENV)/Scripts
+PIP := $(BIN)/pip.exe
+else
 BIN := $(VENV)/bin
+PIP := $(BIN)/pip
+endif
 
-.PHONY: demo test soak bench lint docs
+.PHONY: demo test package soak bench lint docs
 
 demo: $(VENV)/.has-train
 	$(BIN)/brazier demo $(ARGS)
@@ -26,10 +32,14 @@ lint: $(VENV)/.has-dev
 docs: $(VENV)/.has-docs
 	$(BIN)/mkdocs build --strict $(ARGS)
 
-$(BIN)/pip:
+package: | $(PIP)
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/python tests/package/check.py $(ARGS)
+
+$(PIP):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Brazier needs Python 3.11 or later. Name one with PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
+$(VENV)/.has-%: pyproject.toml | $(PIP)
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	@touch $@
