@@ -18,7 +18,7 @@ def interrupted(action, moment):
 
     def watch(frame, event, function):
         nonlocal seen
-        # Python runs no signal handler between a lock's `__enter__` and its block, though from 3.14 it reports a return.
+        # Only Python 3.14 runs a signal handler just after a lock's `__enter__`, a fault that no caller can mend.
         if event == "c_call" or (event == "c_return" and function.__name__ == "__enter__"):
             return
         seen += 1
