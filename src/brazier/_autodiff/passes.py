@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
@@ -9,10 +10,9 @@ from typing import Any, NamedTuple
 from brazier._autodiff.tape import Node
 from brazier._core.memo import Memo
 from brazier._ops.backward import Step
-from brazier._ops.signature import Boxed, Spec
+from brazier._ops.signature import Boxed, Signature, Spec
 
-_STEPS: Memo[tuple[Any, ...], Boxed] = Memo(256)
-_time = operator.attrgetter("time")
+_time, _signature, _kept, _sources = map(operator.attrgetter, ("time", "signature", "kept", "sources"))
 #: Takes the place of a node at which a pass stops, and whose hooks and rule must not run.
 _END = Node(None, ())
 
@@ -26,6 +26,19 @@ class Pass(NamedTuple):
     wanted: list[Node]
     #: The nodes whose saved operands the steps read.
     saving: list[Node]
+    #: Whether all its ops are Brazier's own, on real numbers and on one device.
+    is_ordinary: bool
+
+
+class _Known(NamedTuple):
+    """What the structure of a tape decides."""
+
+    steps: Boxed
+    saves: list[bool]
+    is_ordinary: bool
+
+
+_KNOWN: Memo[tuple[Any, ...], _Known] = Memo(256)
 
 
 def _reachable(roots: Sequence[Node], ends: Collection[Node]) -> list[Node]:
@@ -83,12 +96,18 @@ def plan_pass(
     place = dict(zip(nodes, range(len(nodes)), strict=True)).get
     if stops:
         nodes[len(nodes) - len(wanted) :] = [_END] * len(wanted)
-    links = [(node.signature, node.kept, *map(place, node.sources)) for node in nodes]  # type: ignore[arg-type]
-    seeded = tuple(map(place, roots))
-    key = (*links, seeded, tuple(specs), tuple(map(place, wanted)))
-    steps = _STEPS.get(key) or _STEPS.keep(key, Boxed(_steps(links, dict(zip(seeded, specs, strict=True)), key[-1])))
-    saving = [node for node, step in zip(nodes, steps.content, strict=True) if step.saved]
-    return Pass(nodes, steps, seeded, wanted, saving)
+    signatures, kept, sources = list(map(_signature, nodes)), list(map(_kept, nodes)), list(map(_sources, nodes))
+    seeded, chosen = tuple(map(place, roots)), tuple(map(place, wanted))
+    # A signature tells how many sources its node has, so they need no separators.
+    key = (*signatures, *kept, *map(place, itertools.chain.from_iterable(sources)), seeded, tuple(specs), chosen)
+    if (known := _KNOWN.get(key)) is None:
+        links = [
+            (signature, own, *map(place, each)) for signature, own, each in zip(signatures, kept, sources, strict=True)
+        ]
+        steps = _steps(links, dict(zip(seeded, specs, strict=True)), chosen)
+        is_ordinary = all(each is None or (type(each) is Signature and not each.is_complex) for each in signatures)
+        known = _KNOWN.keep(key, _Known(Boxed(steps), [bool(step.saved) for step in steps], is_ordinary))
+    return Pass(nodes, known.steps, seeded, wanted, list(itertools.compress(nodes, known.saves)), known.is_ordinary)
 
 
 def _steps(links: Sequence[tuple[Any, ...]], specs: dict[Any, Spec], wanted: Collection[Any]) -> tuple[Step, ...]:

@@ -81,22 +81,27 @@ def operands_to_keep(signature: Signature, needs: int) -> tuple[int, ...]:
     return result
 
 
-def saved_values(node: Node) -> list[Any]:
-    """A node's saved operands, as values and numbers. Raises if one is gone, as PyTorch does."""
-    if node.saved is None:
-        raise RuntimeError(
-            f"backward: the tensors that {node.signature.op} saved were freed by an earlier backward pass. "
-            "Pass `retain_graph=True` to that pass, or `detach()` what is carried from one step to the next."
-        )
+def saved_values(*nodes: Node) -> list[Any]:
+    """The nodes' saved operands, as values and numbers. Raises if one is gone, as PyTorch does."""
     values = []
-    for item in node.saved:
-        view, value = item if type(item) is tuple else (None, item)
-        if type(value) is not Value:
-            value = value.value() if type(value) is Recipe else value
-        elif value.overwritten > node.time:
+    for node in nodes:
+        if node.saved is None:
             raise RuntimeError(
-                f"backward: a tensor {value.spec} that {node.signature.op} needs for its gradient has been modified "
-                "by an inplace operation. Use the out-of-place op, or write to a `clone()`."
+                f"backward: the tensors that {node.signature.op} saved were freed by an earlier backward pass. "
+                "Pass `retain_graph=True` to that pass, or `detach()` what is carried from one step to the next."
             )
-        values.append(value if view is None else view.run(view, (value,)))
+        for item in node.saved:
+            values.append(item if type(item) is Value and not item.overwritten else _restored(item, node))
     return values
+
+
+def _restored(item: Any, node: Node) -> Any:
+    view, value = item if type(item) is tuple else (None, item)
+    if type(value) is not Value:
+        value = value.value() if type(value) is Recipe else value
+    elif value.overwritten > node.time:
+        raise RuntimeError(
+            f"backward: a tensor {value.spec} that {node.signature.op} needs for its gradient has been modified "
+            "by an inplace operation. Use the out-of-place op, or write to a `clone()`."
+        )
+    return value if view is None else view.run(view, (value,))

@@ -24,14 +24,14 @@ from brazier._runtime.pool import Block
 _LONG, _TOO_LONG = 8192, 16384
 # On a device that works while Python records, a trace may be cut after so many heavy ops. The choices are few, so that
 # changing sizes make few new traces.
-_EARLY_CUTS = (4, 16, 64)
+EARLY_CUTS = (4, 16, 64)
 _SECONDS_PER_ENTRY, _SECONDS_WORTH_A_CUT = 1.2e-6, 120e-6
 _MAX_BOUNDED_ELEMENTS = 1 << 22
 _REENTERED = (
     "A signal handler or a finalizer used a tensor while its thread was in the middle of a tensor op. "
     "Set a flag there instead, and act on it in the loop."
 )
-_NEVER_HELD = ref(Value(NUMBERS[int]))
+NEVER_HELD = ref(Value(NUMBERS[int]))
 _new = object.__new__
 
 
@@ -47,6 +47,7 @@ class _Current(threading.local):
 
 
 class RecordingBackend(Backend):
+    records = True
     #: A trace is not cut early if the device needs more than so many times as long for it as Python did.
     most_work_per_cut = math.inf
 
@@ -71,6 +72,7 @@ class RecordingBackend(Backend):
         self._lock._at_fork_reinit()  # type: ignore[attr-defined]
 
     def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
+        """`_tensor.shortcuts` has the usual case of this written out, and must change with it."""
         with self._lock:
             if self._is_busy:
                 raise RuntimeError(_REENTERED)
@@ -88,7 +90,7 @@ class RecordingBackend(Backend):
                         view, x = x
                         slot = x.slot if x.trace is trace else self._slot_of_input(trace, x)
                         entry.append(len(results))
-                        results.append(_NEVER_HELD)
+                        results.append(NEVER_HELD)
                         trace.log += [view, slot]
                     elif x.trace is trace:
                         entry.append(x.slot)
@@ -143,7 +145,7 @@ class RecordingBackend(Backend):
             length = len(trace.log)
             if length >= _LONG and (length >= _TOO_LONG or signature.form is trace.log[0].form):
                 self._advance(trace)
-            elif signature.seconds and trace.heavy_ops in _EARLY_CUTS and self._is_worth_cutting(trace):
+            elif signature.seconds and trace.heavy_ops in EARLY_CUTS and self._is_worth_cutting(trace):
                 lead = max(trace.lead - length * _SECONDS_PER_ENTRY, 0) + trace.seconds
                 self._advance(trace, is_early=True)
         if trace is None or trace.run is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -26,6 +27,7 @@ from brazier._ops.value import Value
 from brazier._runtime.pool import Block, Pool, size_class
 
 _MAX_UPLOADED_BYTES = 256 << 20
+_holder, _address = operator.attrgetter("holder"), operator.attrgetter("address")
 
 
 def hold(value: Value, block: Any) -> Value:
@@ -187,11 +189,11 @@ class StreamBackend(RecordingBackend):
         super()._retire(trace)
 
     def _begin(self, trace: Trace) -> tuple[Any, ...]:
-        values = [value for held in trace.results if (value := held()) is not None]
+        values = trace.held()
         if not values:
             return values, None, None, None
         blocks = self._inputs_of(trace)
-        dead = [block.holder() is None for block in blocks]
+        dead = list(map(operator.not_, map(operator.call, map(_holder, blocks))))
         if len(self._pending) > 1:
             others = [other.inputs for other in self._pending if other is not trace]
             dead = [
@@ -203,7 +205,7 @@ class StreamBackend(RecordingBackend):
         binding = self._plans.binding(trace, blocks, bytes(dead), tuple([value.slot for value in values]))
         blocks += map(self.pool.take, binding.sizes.allocations)
         self.pool.note_peak(binding.sizes.arena_bytes)
-        addresses = [block.address for block in blocks]
+        addresses = list(map(_address, blocks))
         self._before_start(trace)
         return values, blocks, binding, self.start(binding, addresses, trace.numbers)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 from weakref import ref
@@ -32,6 +33,10 @@ class Trace:
         self.limit = 0
         #: During a profile, the first slot that each op fills, with the user's line.
         self.lines: list[tuple[int, str]] = []
+
+    def held(self) -> list[Value]:
+        """The results that the program still has."""
+        return list(filter(None, map(operator.call, self.results)))
 
     def ops(self) -> list[tuple[Signature, Sequence[int]]]:
         """Each op, with the slots of its tensor operands."""

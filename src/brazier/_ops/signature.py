@@ -78,6 +78,7 @@ class Signature:
         "numbers",
         "op",
         "outputs",
+        "recorder",
         "returns_list",
         "run",
         "saved",
@@ -99,8 +100,11 @@ class Signature:
             spec_of(shape, dtype, self.device) for shape, dtype in (results if op.returns_list else [results])
         ]
         self.is_complex = any(spec.dtype.is_complex for spec in (*inputs, *self.outputs))
-        self.run = self.run_on_pairs if self.is_complex else self.device._backend.runner(self)
-        self.seconds: float = self.device._backend.estimate(self)
+        backend = self.device._backend
+        self.run = self.run_on_pairs if self.is_complex else backend.runner(self)
+        #: The backend, if recording the op there is all that `run` does.
+        self.recorder = backend if backend.records and self.run == backend.run else None
+        self.seconds: float = backend.estimate(self)
         self.returns_list = op.returns_list
         #: Whether it goes on the tape when an operand needs a gradient.
         self.tapes = op.differentiable and bool(self.outputs) and self.outputs[0].dtype.is_inexact

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -18,7 +19,7 @@ from brazier._ops.backward import BACKWARD, propagate
 from brazier._ops.chains import VIEW
 from brazier._ops.creation import FULL
 from brazier._ops.op import OUT
-from brazier._ops.signature import NUMBERS, Boxed, Signature, signature_of
+from brazier._ops.signature import NUMBERS, Boxed, signature_of
 from brazier._ops.value import Value
 from brazier._tensor import anomalies, autocasting, conversion, writes
 from brazier._tensor.base import TensorBase, apply, node_of, value_of, wrap
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 
     Tensors = Tensor | Sequence[Tensor]
     Seeds = Tensor | Sequence[Tensor | None] | None
+
+_watch_of, _hooks = operator.attrgetter("watch"), operator.attrgetter("hooks")
 
 
 def _listed(tensors: Any) -> list[Any]:
@@ -63,9 +66,7 @@ def _seed(op: str, output: Tensor, given: Tensor | None) -> Tensor:
 
 
 def _run_as_one_op(steps: Boxed, saving: Sequence[Node], seeds: list[tuple[int, Tensor]], frees: bool) -> list[Any]:
-    inputs = [value_of(seed) for _, seed in seeds]
-    for node in saving:
-        inputs += saved_values(node)
+    inputs = [value_of(seed) for _, seed in seeds] + saved_values(*saving)
     specs = [x.spec if type(x) is Value else NUMBERS[type(x)] for x in inputs]
     signature = signature_of(BACKWARD, (steps, tuple([step for step, _ in seeds])), *specs)
     grads = list(map(wrap, signature.run(signature, inputs)))
@@ -153,11 +154,8 @@ def _is_plain(backward_pass: Pass, seeds: list[tuple[int, Tensor]]) -> bool:
     for _, seed in seeds:
         if seed._spec.dtype.is_complex or seed._spec.device is not seeds[0][1]._spec.device:
             return False
-    for node in backward_pass.nodes:
-        if node.watch is not None and node.watch.hooks:
-            return False
-        if node.signature is not None and (type(node.signature) is not Signature or node.signature.is_complex):
-            return False
+    if not backward_pass.is_ordinary or any(map(_hooks, filter(None, map(_watch_of, backward_pass.nodes)))):
+        return False
     return bool(seeds) and not (MODE.interceptors and anomalies.is_anomaly_enabled())
 
 

@@ -16,6 +16,7 @@ from brazier._tensor.base import TensorBase, TensorOrNumber, apply, as_number
 from brazier._tensor.complex import magnitude
 from brazier._tensor.conversion import check_fits, clone, converted, item
 from brazier._tensor.keywords import common_keywords, written_to
+from brazier._tensor.shortcuts import apply_t
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 def unary(op: Op, name: str | None = None) -> Callable[..., Tensor]:
     def function(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-        return apply(op, (), input) if out is None else written_to(out, function(input), function.__name__)
+        return apply_t(op, (), input) if out is None else written_to(out, function(input), function.__name__)
 
     function.__name__ = function.__qualname__ = name or op.name
     return function

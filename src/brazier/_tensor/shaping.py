@@ -31,6 +31,7 @@ from brazier._tensor.aliases import Move, derive, find_move, follow, strides_of
 from brazier._tensor.base import TensorBase, apply, require_tensor
 from brazier._tensor.conversion import MemoryFormat, as_dtype, clone, converted, reinterpreted
 from brazier._tensor.keywords import common_keywords, written_to
+from brazier._tensor.shortcuts import apply_tt
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
@@ -72,7 +73,7 @@ def view(self: Tensor, *shape: Any, size: Sequence[int] | None = None, dtype: DT
 
     Given a dtype of the same width instead, it copies the bits to a tensor of that dtype.
     """
-    if shape and type(shape[0]) is int and size is dtype is None:
+    if shape and type(shape[0]) is int and size is None and dtype is None:
         return derive(self, _reshape, "view", *shape)
     if dtype or (shape and type(shape[0]) in (DType, type)):
         return reinterpreted(self, as_dtype(dtype or shape[0]))
@@ -270,6 +271,9 @@ def contiguous(self: Tensor, memory_format: MemoryFormat | None = None) -> Tenso
     return self if is_contiguous(self) else clone(self)
 
 
+_spec_of = operator.attrgetter("_spec")
+
+
 @functools.lru_cache(1 << 10)
 def _joining(dim: int, *specs: Spec) -> tuple[int, DType, list[int] | None]:
     """The dimension, the dtype, and the tensors that take part; None if all of them do, as they are."""
@@ -291,9 +295,11 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out
     if isinstance(tensors, TensorBase) or not tensors:
         raise ValueError("cat: expected a list or tuple of at least one tensor.")
     for x in tensors:
-        require_tensor("cat", x)
-    dim, dtype, chosen = _joining(operator.index(dim if axis is None else axis), *[x._spec for x in tensors])
-    result = apply(CAT, (dim,), *(tensors if chosen is None else [converted(tensors[n], dtype) for n in chosen]))
+        if not isinstance(x, TensorBase):
+            require_tensor("cat", x)
+    dim, dtype, chosen = _joining(operator.index(dim if axis is None else axis), *map(_spec_of, tensors))
+    parts = tensors if chosen is None else [converted(tensors[n], dtype) for n in chosen]
+    result = apply_tt(CAT, (dim,), parts[0], parts[1]) if len(parts) == 2 else apply(CAT, (dim,), *parts)
     return result if out is None else written_to(out, result, "cat")
 
 

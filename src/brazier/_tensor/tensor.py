@@ -39,6 +39,7 @@ from brazier._tensor.base import TensorBase, TensorOrNumber, alias, apply, node_
 from brazier._tensor.in_place_methods import InPlaceMethods
 from brazier._tensor.methods import Methods
 from brazier._tensor.packed import is_quantized
+from brazier._tensor.shortcuts import apply_ft, apply_tf, apply_tt
 from brazier._tensor.writes import in_place
 
 _OPERANDS = (TensorBase, float, int, complex, np.number, np.bool_)
@@ -50,6 +51,10 @@ _Operator = Callable[[Any, Any], "Tensor"]
 
 def _operator(op: Op, *, swapped: bool = False) -> Callable[[Any, Any], Tensor]:
     def method(self: Tensor, other: Any) -> Tensor:
+        if isinstance(other, TensorBase):
+            return apply_tt(op, (), other, self) if swapped else apply_tt(op, (), self, other)
+        if type(other) is float:
+            return apply_ft(op, (), other, self) if swapped else apply_tf(op, (), self, other)
         if not isinstance(other, _OPERANDS):
             if not isinstance(other, np.ndarray):
                 return NotImplemented

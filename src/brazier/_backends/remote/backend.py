@@ -120,7 +120,7 @@ class RemoteBackend(RecordingBackend):
         is_recording, self._is_busy = self._is_busy, True
         if trace not in self._pending:
             return []
-        values = [value for held in trace.results if (value := held()) is not None]
+        values = trace.held()
         try:
             if values:
                 self._queue(trace, values)

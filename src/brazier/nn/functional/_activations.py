@@ -11,9 +11,10 @@ from brazier._ops import arithmetic, layers
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.promotion import require_floating, require_same_dtype
 from brazier._tensor import random
-from brazier._tensor.base import apply, require_tensor
+from brazier._tensor.base import require_tensor
 from brazier._tensor.creation import zeros_like
 from brazier._tensor.pointwise import where
+from brazier._tensor.shortcuts import apply_t
 from brazier._tensor.tensor import Tensor
 
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -29,7 +30,7 @@ def _activate(op: str, input: Tensor, formula: Callable[[Tensor], Tensor], inpla
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    return input.relu_() if inplace else apply(arithmetic.relu, (), input)
+    return input.relu_() if inplace else apply_t(arithmetic.relu, (), input)
 
 
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
@@ -106,12 +107,12 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """`x` times the normal distribution function of `x`, or with `approximate="tanh"` an estimate of that."""
     if approximate not in ("none", "tanh"):
         raise ValueError(f'gelu: approximate must be "none" or "tanh", not {approximate!r}.')
-    return apply(layers.GELU, (approximate == "tanh",), input)
+    return apply_t(layers.GELU, (approximate == "tanh",), input)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """`x * sigmoid(x)`."""
-    return _activate("silu", input, layers.silu, inplace) if inplace else apply(layers.silu, (), input)
+    return _activate("silu", input, layers.silu, inplace) if inplace else apply_t(layers.silu, (), input)
 
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:

@@ -11,6 +11,7 @@ from brazier._ops.attention import ATTENTION, attention_weights
 from brazier._ops.elementwise import widen
 from brazier._tensor import pointwise
 from brazier._tensor.base import apply, require_tensor
+from brazier._tensor.shortcuts import first_of_tttf
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._dropout import dropout
 
@@ -36,7 +37,8 @@ def scaled_dot_product_attention(
     bounds the scores before the mask is added, as `softcap * tanh(scores / softcap)`.
     """
     for x in (query, key, value):
-        require_tensor(_NAME, x)
+        if not isinstance(x, Tensor):
+            require_tensor(_NAME, x)
     shape = query._spec.shape
     if scale is None:
         scale = 1 / math.sqrt(shape[-1]) if shape and shape[-1] else 1.0
@@ -47,6 +49,8 @@ def scaled_dot_product_attention(
         batch = _common_batch(query, key, value)
         query, key, value = (x.expand(*batch, *x.shape[-2:]) if x.ndim > 1 else x for x in (query, key, value))
     if not dropout_p and softcap is None:
+        if not mask:
+            return first_of_tttf(ATTENTION, (bool(is_causal),), query, key, value, scale)
         return apply(ATTENTION, (bool(is_causal),), query, key, value, scale, *mask)[0]
     ATTENTION.infer(query, key, value, scale, *mask, is_causal)
     if softcap is not None:

@@ -17,6 +17,7 @@ from brazier._tensor.autocasting import product_dtype
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.indexing import check_range
 from brazier._tensor.packed import PackedCell, is_quantized, is_transpose
+from brazier._tensor.shortcuts import apply_tt, apply_ttt
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._norms import vector_norm
 
@@ -33,8 +34,8 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
             return weight._cell.linear(*operands)  # type: ignore[attr-defined]
     try:
         if bias is None:
-            return apply(products.linear, (), input, weight)
-        return apply(products.linear, (), input, weight, bias)
+            return apply_tt(products.linear, (), input, weight)
+        return apply_ttt(products.linear, (), input, weight, bias)
     except ShapeError:  # A vector is rare, so the usual call does not pay for looking.
         if weight.ndim != 1:
             raise

@@ -17,6 +17,7 @@ from brazier._ops.signature import device_mismatch
 from brazier._ops.windows import Window, unfolded
 from brazier._tensor import pointwise
 from brazier._tensor.base import apply, require_tensor
+from brazier._tensor.shortcuts import apply_tftt
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.writes import overwrite
 
@@ -99,6 +100,8 @@ def layer_norm(
     """Zero mean and unit variance over the last dimensions, then scaled and shifted."""
     key = (tuple(normalized_shape), getattr(input, "_spec", 0), getattr(weight, "_spec", 0), getattr(bias, "_spec", 0))
     attrs = _CHECKED.get(key) or _CHECKED.keep(key, (_last_dims("layer_norm", input, key[0], weight, bias), False))
+    if weight is not None and bias is not None:
+        return apply_tftt(NORMALIZE, attrs, input, eps, weight, bias)
     return apply(NORMALIZE, attrs, input, eps, 1.0 if weight is None else weight, 0.0 if bias is None else bias)
 
 

@@ -1,0 +1,62 @@
+"""The shortcuts record exactly what `apply` does."""
+
+import itertools
+
+import pytest
+
+import brazier as bz
+from brazier._autodiff.modes import set_interceptor
+from brazier._tensor import base
+
+F = bz.nn.functional
+CALLS = {
+    "t": lambda a, b, row: a.tanh(),
+    "tt": lambda a, b, row: a * b,
+    "tt, twice the same": lambda a, b, row: a * a,
+    "tf": lambda a, b, row: a / 3.0,
+    "ft": lambda a, b, row: 3.0 / a,
+    "ttt": F.linear,
+    "tftt": lambda a, b, row: F.layer_norm(a, (4,), row, row),
+    "tttf": lambda a, b, row: F.scaled_dot_product_attention(a, b, b),
+}
+#: What an operand can be: stored, recorded, or a view of either.
+FORMS = [lambda x: x, bz.neg, lambda x: x.neg().T, lambda x: x.T]
+
+
+def outline(item):
+    if isinstance(item, tuple | list):
+        return [outline(each) for each in item]
+    return (item.spec, item.slot if item.buffer is None else item.buffer) if hasattr(item, "buffer") else item
+
+
+def recorded(call, operands, forms, backend):
+    backend.flush()
+    started = operands[2] + 1  # A shortcut never begins a trace.
+    result = call(*[form(x) for form, x in zip(forms, operands, strict=False)], operands[2])
+    trace, node = backend._current.trace, result._node
+    tape = node and (node.signature, node.kept, outline(node.saved), [x and x.signature for x in node.sources])
+    assert started.shape == (4,)
+    return list(trace.log), list(trace.numbers), dict(trace.inputs), len(trace.results), trace.heavy_ops, tape
+
+
+def plainly(op, attrs, *operands):
+    return base.apply(op, attrs, *operands)
+
+
+@pytest.mark.parametrize("is_taping", [False, True])
+@pytest.mark.parametrize("name", CALLS)
+def test_the_trace_and_the_tape_are_the_same(name, is_taping, jit_device, monkeypatch):
+    operands = [bz.tensor([[1.0] * 4] * 4, device=jit_device, requires_grad=each) for each in (True, False)]
+    operands.append(bz.tensor([1.0] * 4, device=jit_device, requires_grad=True))
+    backend, apply, general = operands[0].device._backend, base.apply, []
+    for forms in itertools.product(FORMS, repeat=2):
+        with bz.set_grad_enabled(is_taping):
+            set_interceptor(plainly, True)
+            try:
+                expected = recorded(CALLS[name], operands, forms, backend)
+            finally:
+                set_interceptor(plainly, False)
+            with monkeypatch.context() as patch:
+                patch.setattr(base, "apply", lambda op, *rest: general.append(op.name) or apply(op, *rest))
+                assert recorded(CALLS[name], operands, forms, backend) == expected
+    assert not general
