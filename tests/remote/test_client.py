@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -13,7 +14,7 @@ import pytest
 
 import brazier as bz
 from brazier import nn
-from tests.remote.servers import TOKEN, Server
+from tests.remote.servers import TOKEN, Server, psutil
 
 
 def backend_of(name):
@@ -58,6 +59,22 @@ def test_a_steady_step_defines_nothing_and_only_a_read_waits(remote):
 def test_tensors_of_any_size_travel_whole(remote, rng, shape):
     array = np.asarray(rng.standard_normal(shape), np.float32)
     np.testing.assert_array_equal(bz.tensor(array, device=remote).numpy(), array)
+
+
+def test_a_step_past_the_end_is_no_fault(remote):
+    x = bz.arange(5, device=remote)
+    assert [x[1::step].tolist() for step in (1 << 50, sys.maxsize, 1 << 70)] == [[1]] * 3
+
+
+def test_failed_attempts_to_connect_leave_no_file_open():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        before, errors = psutil.Process().num_fds(), []
+        for _ in range(5):
+            with pytest.raises(bz.DeviceError, match="cannot connect") as caught:
+                bz.ones(1, device=f"ws://127.0.0.1:{unheard.getsockname()[1]}")
+            errors.append(caught)  # They keep the links from being collected.
+        assert psutil.Process().num_fds() <= before
 
 
 def test_a_failed_op_raises_and_spoils_only_its_results(remote):
@@ -158,6 +175,18 @@ def test_a_lost_server_raises_once_and_other_work_goes_on(how):
     with pytest.raises(bz.DeviceError, match="connection is lost"):
         x.tolist()
     bz.synchronize()
+
+
+@pytest.mark.wide
+def test_a_server_that_restarts_serves_new_tensors():
+    with Server("--device", "numpy") as server:
+        old = bz.ones(3, device=server.address)
+        bz.synchronize()
+    with pytest.raises(bz.DeviceError, match="the server has stopped"):
+        old.tolist()
+    with Server("--device", "numpy", "--port", server.address.rpartition(":")[2]):
+        assert bz.ones(2, device=server.address).tolist() == [1, 1]
+        bz.synchronize()
 
 
 @pytest.mark.wide

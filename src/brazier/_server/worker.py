@@ -58,5 +58,5 @@ def _converse(channel: socket.socket, terms: Terms) -> str:
             try:
                 session.obey(messages.read(*LENGTH.unpack(header)))
             except Exception as error:
-                return f"the server refused a message: {error or type(error).__name__}"
+                return f"the server refused a message: {str(error) or type(error).__name__}"
     return "the server is stopping"

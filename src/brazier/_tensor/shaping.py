@@ -49,6 +49,8 @@ def reshaping(shape: Sequence[int]) -> Chain:
 
 
 def slicing(dim: int, start: int, length: int, step: int = 1) -> Chain:
+    if length <= 1 and step >= 1 << 31:  # It is never taken, and would overflow a stride.
+        step = 1
     return ((SLICE, (dim, Size((start if length else 0, length)), step)),)
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import asyncio
 import itertools
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
 import msgpack
 import numpy as np
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import InvalidStatus, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.typing import Subprotocol
 
 from brazier._backends.remote import protocol
@@ -61,7 +62,7 @@ class Link:
         try:
             self.hardware, self.lacks = self._greeting.result()
         except KeyboardInterrupt:
-            self._loop.call_soon_threadsafe(lambda: [task.cancel() for task in asyncio.all_tasks()])
+            self._in_loop(lambda: [task.cancel() for task in asyncio.all_tasks()])
             raise
 
     # In the threads of the program, one at a time
@@ -81,7 +82,7 @@ class Link:
                 message, self._queued[:count] = b"".join(self._queued[:count]), []
                 self.queued_bytes = sum(map(len, self._queued))
                 sent: Future[None] = self._watched(Future())
-                self._loop.call_soon_threadsafe(self._outbox.put_nowait, (message, sent))
+                self._in_loop(self._outbox.put_nowait, (message, sent))
             sent.result()
 
     def request(self, nbytes: int, name: str, *arguments: Any) -> Reply:
@@ -92,6 +93,12 @@ class Link:
         self.queue(name, number, *arguments)
         self.send()
         return reply
+
+    def _in_loop(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Once the connection has ended it does nothing, and every wait raises."""
+        with self._lock:
+            if self.failure is None:
+                self._loop.call_soon_threadsafe(function, *arguments)
 
     def _watched(self, wait: Any) -> Any:
         with self._lock:
@@ -113,6 +120,9 @@ class Link:
             cause = f"the server answered {error.response.status_code}. {_printable(error.response.body)}"
         except TimeoutError:
             cause = f"the server was silent for {2 * _PATIENCE_SECONDS:g} seconds"
+        except ConnectionClosed as error:
+            reason = _printable(error.rcvd.reason.encode()) if error.rcvd else "the server or the network dropped it"
+            cause = reason or "the server has stopped"
         except (OSError, WebSocketException, DeviceError) as error:
             cause = str(error)
         except Exception as error:
@@ -126,6 +136,7 @@ class Link:
             failure = f"{self._device}: the connection is lost, and its tensors with it: {cause}."
         with self._lock:
             self.failure = failure
+            self._loop.close()
         for wait in list(self._waits):
             wait.set_exception(DeviceError(failure))
         self._replies.clear()
