@@ -83,6 +83,32 @@ def test_a_model_that_changes_itself_is_refused_and_left_as_it_was():
     assert (model.running_mean.tolist(), model.num_batches_tracked.item()) == ([0, 0], 0)
 
 
+class Remembering(nn.Module):
+    def __init__(self, update, is_buffer):
+        super().__init__()
+        self.update, self.total = update, nn.Buffer(bz.ones(2)) if is_buffer else bz.ones(2)
+
+    def forward(self, x):
+        self.total = self.update(self.total, x)
+        return self.total * x
+
+
+@pytest.mark.parametrize("is_buffer", [True, False])
+@pytest.mark.parametrize("update", [bz.add, bz.Tensor.add_, lambda total, x: total + 1])
+def test_state_is_refused_however_it_is_kept(update, is_buffer):
+    model = Remembering(update, is_buffer)
+    for called in (model, model.forward):
+        with pytest.raises(ExportError, match="changes `total`"):
+            export(called, (bz.ones(2),))
+    assert [x.tolist() for x in (model.total, *model.buffers())] == [[1, 1]] * (1 + is_buffer)
+
+
+@pytest.mark.parametrize(("update", "expected"), [(lambda total, x: x + 1, 12), (lambda total, x: total.double(), 3)])
+def test_a_note_or_a_converted_copy_is_no_state(update, expected):
+    program = export(Remembering(update, is_buffer=True), (bz.ones(2),))
+    assert program(bz.full((2,), 3.0, device="numpy")).tolist() == [expected] * 2
+
+
 def test_a_result_that_the_model_keeps_still_works():
     kept = []
     export(lambda x: kept.append(x + 1) or x, (bz.ones(2),))

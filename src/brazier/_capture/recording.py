@@ -11,6 +11,7 @@ from typing import Any
 from brazier._autodiff.modes import MODE, no_grad
 from brazier._backends.stream import StreamBackend
 from brazier._capture.program import ExportedProgram, ExportError, Node, Variable
+from brazier._capture.state import unchanged
 from brazier._capture.tracing import Slot, WholeTrace
 from brazier._core import profiling
 from brazier._ops.creation import random_bits
@@ -38,7 +39,7 @@ def capture(
     values = [x.detach().clone() for x in examples]  # Views become whole values here, outside the trace.
     backend.flush()
     trace = WholeTrace(backend, len(examples))
-    with _unchanged(model), trace.installed(), no_grad(), _without_chance():
+    with trace.installed(), unchanged(model, trace), no_grad(), _without_chance():
         stand_ins = iter([x.clone() for x in values])
         args, kwargs = map_leaves(lambda _: next(stand_ins), arguments)
         outputs = [_output_slot(x, trace) for x in tensors_in(model(*args, **kwargs))]
@@ -88,24 +89,6 @@ def _output_slot(x: Tensor, trace: WholeTrace) -> int:
     return value.slot
 
 
-def _state(model: Callable[..., Any]) -> list[tuple[str, Tensor]]:
-    return [*model.named_parameters(), *model.named_buffers()] if isinstance(model, Module) else []
-
-
-@contextlib.contextmanager
-def _unchanged(model: Callable[..., Any]) -> Iterator[None]:
-    """Undoes and refuses a write to the model's own tensors, which an exported program has no way to keep."""
-    before = [(name, x._cell, x._cell.value) for name, x in _state(model) if type(x._cell) is not PackedCell]
-    try:
-        yield
-    finally:
-        changed = [name for name, cell, value in before if cell.value is not value]
-        for _, cell, value in before:
-            cell.value = value
-    if changed:
-        raise ExportError(f"export: the model changes `{changed[0]}`. Call `model.eval()`, or make it an input.")
-
-
 @contextlib.contextmanager
 def _without_chance() -> Iterator[None]:
     def checked(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
@@ -126,7 +109,7 @@ def _without_chance() -> Iterator[None]:
 def _weight_names(model: Callable[..., Any]) -> dict[Any, str]:
     """By the block that holds each."""
     parts: dict[str, Any] = {}
-    for name, x in _state(model):
+    for name, x in [*model.named_parameters(), *model.named_buffers()] if isinstance(model, Module) else []:
         if type(x._cell) is PackedCell:
             parts |= dict(zip([f"{name}.words", f"{name}.scales", f"{name}.outer"], x._cell.parts(), strict=True))
         else:

@@ -64,8 +64,8 @@ class WholeTrace(Trace):
         if not needed.isdisjoint(range(self.examples)):
             raise ExportError(
                 f"{profiling.users_line()}: this line reads a tensor that depends on the model's input, as `if x > 0`, "
-                "`x.item()`, `x[mask]` and a move to another device do. An exported program is the same for all "
-                "data. Choose with `brazier.where`, or do this outside the model."
+                "`x.item()`, `x[mask]`, LAPACK's decompositions and a move to another device do. An exported program "
+                "is the same for all data. Choose with `brazier.where`, or do this outside the model."
             )
         # Holding every value from outside keeps the device from writing over one.
         known: dict[int, Any] = self.outside()
