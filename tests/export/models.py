@@ -35,6 +35,22 @@ def recurrent():
     return lambda x: lstm(x), [bz.randn(3, 4, 7)]
 
 
+def positions():
+    rotary, added = nn.RotaryEncoding(8), nn.PositionalEncoding(8)
+    return lambda x: (rotary(x, 100_000), rotary(added(x), 100_000)), [bz.randn(2, 5, 8)]
+
+
+def corners():
+    weight, empty = bz.randn(4, 3), bz.zeros(0, 3)
+
+    def model(x, unused, none, scalar):
+        constants = weight.T, weight[1, 1], bz.arange(3), empty
+        twice = x + scalar
+        return *constants, twice, twice, twice[1:], scalar, none + 1, none.sum(), none.T @ none, x @ empty.T
+
+    return model, [bz.randn(3), bz.randn(7), bz.zeros(0, 3), bz.tensor(2.0)]
+
+
 def images():
     layers = [nn.Conv2d(3, 10, 5, 2), nn.Hardswish(), nn.Conv2d(10, 10, 3, groups=10), nn.GroupNorm(2, 10)]
     layers += [nn.ConvTranspose2d(10, 6, 3, 2), nn.Conv2d(6, 4, 3, groups=2, dilation=2), nn.Upsample(scale_factor=2)]
@@ -63,6 +79,8 @@ MODELS = {
     "mnist in int8": quantized(mnist, "int8", -1),
     "transformer in int4": quantized(transformer, "int4", 16, bz.float16),
     "recurrent": recurrent,
+    "positions": positions,
+    "corners": corners,
     "images": images,
     "large convolution": large_convolution,
     "assorted": assorted,

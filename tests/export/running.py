@@ -1,10 +1,13 @@
 """Runs what was exported the way its users would: linked into a C program with no library, or in Node."""
 
+import atexit
+import functools
 import json
 import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +26,10 @@ NATIVE = {
         ["--target=thumbv7em-none-eabihf", "-mcpu=cortex-m4"],
         ["qemu-system-arm", "-machine", "mps2-an386", "-nographic", "-semihosting", "-kernel"],
     ),
+}
+SUPPORT = {
+    "riscv32": ["-target", "riscv32-freestanding", "-mcpu", "generic_rv32+m+f+c"],
+    "thumbv7em": ["-target", "thumb-freestanding-eabihf", "-mcpu", "cortex_m4+vfp4d16sp"],
 }
 IN_NODE = """
 const { load } = await import(process.argv[1]);
@@ -79,22 +86,36 @@ def run(program, target, inputs, folder):
     options = [*options, "-ffreestanding", "-O1", "-Wall", "-Werror", "-I.", "-isystem", tool.parent / "lib/include"]
     subprocess.run([tool, "clang", *options, "-c", *sources], cwd=folder, check=True)
     objects = [f"{source.stem}.o" for source in sources]
-    subprocess.run([tool, "ld.lld", *layout, *objects, "model.o", "-o", "program"], cwd=folder, check=True)
-    printed = subprocess.check_output(
-        [*emulator, folder / "program"], stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT, text=True, timeout=120
-    ).splitlines()
+    objects += [_support_library(tool, target)] if report.needs else []
+    subprocess.run(
+        [tool, "ld.lld", "--gc-sections", *layout, *objects, "model.o", "-o", "program"], cwd=folder, check=True
+    )
+    with (folder / "printed").open("w") as file:  # QEMU drops what a full pipe does not take.
+        subprocess.run([*emulator, folder / "program"], input=b"", stdout=file, stderr=file, timeout=120, check=True)
+    printed = (folder / "printed").read_text().splitlines()
     status, stack = (int.from_bytes(bytes.fromhex(line), "little") for line in printed[:2])
     return Result(decoded(printed[2:], program), report, status, stack)
 
 
+@functools.cache
+def _support_library(tool, target):
+    """The C compiler's routines for 64-bit numbers, from the source that Zig's package has."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    options = [*SUPPORT[target], "-OReleaseSmall", "-ffunction-sections", "-fno-builtin", "--global-cache-dir", "."]
+    subprocess.run([tool, "build-obj", tool.parent / "lib/compiler_rt.zig", *options], cwd=folder, check=True)
+    return Path(folder, "compiler_rt.o")
+
+
 def _write_ports(program, inputs, folder):
-    lines, arguments, printing = [], [], []
-    for n, x in enumerate(inputs):
-        lines.append(f"static const _Alignas(8) uint8_t in{n}[] = {{{','.join(map(str, x.numpy().tobytes()))}}};")
-        arguments.append(f"(const void *)in{n}")
-    for n, x in enumerate(program.outputs):
-        lines.append(f"static _Alignas(8) uint8_t out{n}[MODEL_OUTPUT{n}_COUNT * {x.dtype.itemsize}];")
-        arguments.append(f"(void *)out{n}")
-        printing.append(f"print_bytes(out{n}, sizeof out{n});")
-    lines += [f"#define ARGUMENTS {', '.join(arguments)}", f"#define PRINT_OUTPUTS {' '.join(printing)}"]
+    ports = [(f"INPUT{n}", x) for n, x in enumerate(program.inputs)]
+    ports += [(f"OUTPUT{n}", x) for n, x in enumerate(program.outputs)]
+    sizes = [*[f"MODEL_{name}_COUNT * {x.dtype.itemsize}" for name, x in ports], "MODEL_ARENA_BYTES"]
+    texts = ['"{}"'.format("".join(f"\\x{byte:x}" for byte in x.numpy().tobytes())) for x in inputs]
+    lines = [
+        f"static const unsigned sizes[] = {{{', '.join(sizes)}}};",
+        f"static const char *const data[] = {{{', '.join(texts)}}};",
+        f"#define TOTAL_BYTES ({' + '.join(sizes)})",
+        f"#define ARGUMENTS {', '.join(f'ports[{n}]' for n in range(len(sizes)))}",
+    ]
     (folder / "ports.h").write_text("\n".join(lines) + "\n")

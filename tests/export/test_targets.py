@@ -1,6 +1,8 @@
 """Exported models give Python's results, on each target's own instructions."""
 
+import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -39,6 +41,27 @@ def test_a_weight_that_many_products_read_is_stored_once(tmp_path):
     layer = bz.nn.Linear(64, 64, bias=False)
     program = bz.export.export(lambda x: layer(layer(layer(x))), (bz.ones(8, 64),))
     assert bz.export.build(program, "host", tmp_path).weight_bytes == 4 * 64 * 64
+
+
+@pytest.mark.wide
+def test_layers_share_one_table_of_sines_and_one_of_cosines(tmp_path):
+    rotary = bz.nn.RotaryEncoding(32)
+    program = bz.export.export(lambda x: rotary(rotary(rotary(x))), (bz.ones(64, 32),))
+    assert bz.export.build(program, "host", tmp_path).weight_bytes == 2 * 4 * 64 * 16
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("language", [("c", "c99"), ("c++", "c++11")])
+def test_the_header_is_strict_c99_and_cpp(language, tmp_path):
+    tool = Path(pytest.importorskip("ziglang", reason="needs the export extra").__file__).with_name("zig")
+    program = bz.export.export(lambda x, at: (x[at], x.half(), x > 0), (bz.ones(3), bz.tensor([0])))
+    bz.export.build(program, "host", tmp_path)
+    (tmp_path / "user").write_text(
+        '#include "model.h"\n#include "model.h"\nint f(void) { return model_run(0, 0, 0, 0, 0, 0); }\n'
+    )
+    options = ["-x", language[0], f"-std={language[1]}", "-ffreestanding", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+    command = [tool, "clang", *options, "-isystem", tool.parent / "lib/include", "-S", "user", "-o", "-"]
+    assert re.search(r"\b_?model_run\b", subprocess.check_output(command, cwd=tmp_path, text=True))  # Not mangled.
 
 
 def test_a_bad_index_is_reported_and_named_in_the_header(tmp_path):

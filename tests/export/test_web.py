@@ -22,7 +22,7 @@ DRAWINGS = {
     "0": [(140 + 55 * np.sin(turn), 140 - 85 * np.cos(turn)) for turn in np.linspace(0, 2 * np.pi, 17)],
 }
 IN_PAGE = """async (inputs) => {
-  const bytes = (hex) => Uint8Array.from(hex.match(/../g), (pair) => parseInt(pair, 16));
+  const bytes = (hex) => Uint8Array.from(hex.match(/../g) ?? [], (pair) => parseInt(pair, 16));
   const hex = (x) => Array.from(new Uint8Array(x.buffer), (byte) => byte.toString(16).padStart(2, "0")).join("");
   const arrays = inputs.map(([type, text]) => new globalThis[type](bytes(text).buffer));
   const model = await (await import("./model.mjs")).load();

@@ -37,7 +37,7 @@ def build(program: ExportedProgram, target: str, directory: str | os.PathLike[st
 
     `name` begins each file's name and each C symbol. Print the report for the memory that the model needs.
     """
-    from brazier.export import _native, _webgpu  # They load the planner and LLVM.
+    from brazier.export import _native, _tables, _webgpu  # They load the planner and LLVM.
 
     if not isinstance(program, ExportedProgram):
         raise TypeError(f"build: expected what `export(model, example_inputs)` gives, not a {type(program).__name__}.")
@@ -45,7 +45,7 @@ def build(program: ExportedProgram, target: str, directory: str | os.PathLike[st
         raise ValueError(f"build: there is no target {target!r}. The targets are {', '.join(TARGETS)}.")
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
         raise ValueError(f"build: the name must be a C identifier that starts with a letter, not {name!r}.")
-    contents, report = (_webgpu if target == "webgpu" else _native).compiled(program, target, name)
+    contents, report = (_webgpu if target == "webgpu" else _native).compiled(_tables.with_tables(program), target, name)
     Path(directory).mkdir(parents=True, exist_ok=True)
     files = {Path(directory, name + suffix): content for suffix, content in contents.items()}
     for path, content in files.items():

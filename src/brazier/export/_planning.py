@@ -38,7 +38,9 @@ class Planned(NamedTuple):
 def planned(program: ExportedProgram, target: Target) -> Planned:
     graph = Graph(Device("numpy"), target, _REWRITES)
     inputs = [graph.laid_out(INPUT, (), (), x.shape, x.dtype, None) for x in program.inputs]
-    results = program._replay(inputs, lambda array: constant(graph, array), graph.apply)
+    distinct = {id(array): array for array in program.weights.values()}
+    constants = {key: constant(graph, array) for key, array in distinct.items()}
+    results = program._replay(inputs, lambda array: constants[id(array)], graph.apply)
     results = [arrange(x, tuple(range(len(x.shape)))) for x in results]
     sources = [node for node in graph.nodes if node.op is INPUT]
     claimed = set(sources)
