@@ -12,6 +12,8 @@ from tests.export.running import run
 pytestmark = pytest.mark.thorough
 #: Capturing refuses random draws, and records no backward pass.
 EXPORTED = [op for name, op in OPS.items() if name not in ("random_bits", "backward")]
+#: The ops that may call the C compiler's routines on a microcontroller.
+WITH_64_BITS = {"cast", *[op.name for op in EXPORTED if getattr(op, "_precise", False)]}
 
 
 def check(cases, target, folder, fixed=()):
@@ -32,7 +34,10 @@ def check(cases, target, folder, fixed=()):
 
     result = run(bz.export.export(model, inputs), target, inputs, folder)
     assert result.status == 0
-    assert result.stack_bytes <= (result.report.stack_bytes or 0)
+    if result.report.needs:  # Their stack is the compiler's affair.
+        assert cases[0].op.name in WITH_64_BITS, result.report.needs
+    else:
+        assert result.stack_bytes <= (result.report.stack_bytes or 0)
     expected = [(case, x) for case in cases for x in case.run("numpy")]
     for actual, (case, wanted) in zip(result.outputs, expected, strict=True):
         is_elementwise = isinstance(case.op, Elementwise) and case.op.name not in SUMS

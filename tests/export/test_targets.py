@@ -86,6 +86,18 @@ def test_routines_that_a_microcontroller_lacks_are_named(tmp_path):
     assert "__aeabi_dmul" in str(report) and "__aeabi_dmul" in (tmp_path / "model.h").read_text()
 
 
+@pytest.mark.wide
+@pytest.mark.parametrize("target", ["thumbv7em", "riscv32"])
+def test_a_microcontroller_rounds_64_bit_integers_without_a_library(target, tmp_path):
+    near_ties = [(1 << n) + (odd << n - 24) + off for n in range(25, 64) for odd in (0, 1, 3) for off in (-1, 0, 1)]
+    unsigned = np.array([0, 1, 2**64 - 1, *near_ties], np.uint64)
+    arrays = [unsigned, unsigned.view(np.int64), -unsigned.view(np.int64)]
+    inputs = list(map(bz.tensor, arrays))
+    result = run(bz.export.export(lambda *xs: [x.float() for x in xs], inputs), target, inputs, tmp_path)
+    assert result.report.needs == ()
+    np.testing.assert_array_equal(result.outputs, [array.astype(np.float32) for array in arrays])
+
+
 @pytest.mark.parametrize("target", ["host", "wasm32"])
 def test_names_from_a_model_stay_text(target, tmp_path):
     name = '*/ #error\n"; throw 1; `${x}` </script> \\ ??/ \u2028'

@@ -43,7 +43,7 @@ _WEIGHTS = "@weights = external constant i8"
 
 def _defined(kernel: Kernel, name: str, machine: Machine) -> Definition:
     dialect = lang.Dialect(machine.index_type, has_math=False, has_float64=not machine.is_small)
-    function = linked(kernel.build(dialect), machine.instructions)
+    function = linked(kernel.build(dialect), machine.instructions, converts_long=not machine.is_small)
     converts_half = machine.processor.converts_half
     return print_function(function, name, machine.index_type, converts_half=converts_half, alignment=machine.alignment)
 

@@ -21,7 +21,7 @@ class Report:
     io_bytes: int
     #: Known for a microcontroller only.
     stack_bytes: int | None = None
-    #: The routines that it needs from the C compiler's support library. A float32 model has none.
+    #: The routines that it needs from the C compiler's support library, whose own stack is not counted.
     needs: tuple[str, ...] = ()
 
     def __str__(self) -> str:

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
-from brazier._core.dtypes import float32, float64, int32
+from brazier._core.dtypes import float32, float64, int32, int64, uint64
 from brazier._lang.builder import Dialect, active, building
 from brazier._lang.ir import Block, Function, Register
 from brazier._lang.library import angles, powers, special
-from brazier._lang.library.floats import copysign
+from brazier._lang.library.floats import copysign, from_long
 from brazier._lang.values import Value, pack, where
 
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
@@ -27,10 +27,16 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
 }
 #: These have loops that depend on the argument.
 _ONE_LANE_AT_A_TIME = ("fmod",)
+_FROM_LONG = ((int64, float32), (uint64, float32))
 
 
-def linked(function: Function, native: Collection[str], *, has_float64: bool = True) -> Function:
-    """The function with the library's code in place of each `math` instruction that is not `native`."""
+def linked(
+    function: Function, native: Collection[str], *, has_float64: bool = True, converts_long: bool = True
+) -> Function:
+    """The function with the library's code in place of each `math` instruction that is not `native`.
+
+    `converts_long` says whether the target can turn a 64-bit integer into a float32.
+    """
     registers: dict[Register, Register] = {}
 
     def call(name: str, args: list[Value]) -> Value:
@@ -45,6 +51,8 @@ def linked(function: Function, native: Collection[str], *, has_float64: bool = T
             args = [registers[arg] for arg in old]
             if op == "math" and attr not in native:
                 registers[result] = call(attr, args)  # type: ignore[arg-type]
+            elif op == "cast" and not converts_long and (old[0].type.dtype, result.type.dtype) in _FROM_LONG:
+                registers[result] = from_long(args[0])  # type: ignore[arg-type]
             elif result is not None:
                 registers[result] = active().fresh(type(result), op, result.type, *args, attr=attr)
             else:

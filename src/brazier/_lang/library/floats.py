@@ -63,6 +63,19 @@ def times_power_of_two(x: Value, exponent: Value) -> Value:
     return x
 
 
+def from_long(x: Value) -> Value:
+    """A 64-bit integer as the nearest float32, by conversions from 32 bits."""
+    size = abs(x).to(dtypes.uint64) if x.dtype.is_signed else x
+    exponent = bits_of((size >> 32).to(dtypes.uint32).to(dtypes.float32)) >> 23
+    excess = where(exponent > 0, exponent - 126, 0)
+    kept = size >> excess.to(dtypes.uint64)
+    # The lowest bit stands for all that were shifted out, so that what is just above a tie does not round as one.
+    is_inexact = kept << excess.to(dtypes.uint64) != size
+    rounded = (kept.to(dtypes.uint32) | is_inexact.to(dtypes.uint32)).to(dtypes.float32)
+    result = rounded * (excess + 127 << 23).bitcast(dtypes.float32)
+    return where(x < 0, -result, result) if x.dtype.is_signed else result
+
+
 def series(x: Value, coefficient: Callable[[int], float], reach: float) -> Value:
     """A power series, cut off where its terms no longer count for an `x` up to `reach`."""
     count, least = 1, abs(coefficient(0)) * 2.0 ** -(format_of(x).fraction + 2)
