@@ -1,5 +1,7 @@
 import pytest
 
+import brazier as bz
+
 
 @pytest.fixture(scope="package")
 def server():
@@ -7,6 +9,7 @@ def server():
 
     with Server("--max-memory", "0.25") as started:
         yield started
+        bz.synchronize()  # Or the loss of this server would be reported to a later test.
 
 
 @pytest.fixture(scope="package", autouse=True)

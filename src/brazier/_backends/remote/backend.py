@@ -34,6 +34,8 @@ class _Session:
         self.handles = itertools.count()
         #: The handles that died since the server last heard. A finalizer may add to it at any time.
         self.dropped: deque[int] = deque()
+        #: How many handles are alive.
+        self.held = 0
         self._defined: dict[Any, int] = {}
         self._weight = 0
         self._settings: tuple[Any, ...] = ()
@@ -79,8 +81,10 @@ class _Handle:
         self.session = session
         self.number = next(session.handles)
         self.bounds = bounds
+        session.held += 1
 
     def __del__(self) -> None:
+        self.session.held -= 1
         self.session.dropped.append(self.number)
 
 
@@ -191,7 +195,9 @@ class RemoteBackend(RecordingBackend):
     def synchronize(self) -> None:
         with self._lock:
             super().synchronize()
-            # A loss is reported once. After that it must not stop a program that has moved to another device.
+            # A loss is reported once, if it took tensors. It must not stop a program that has moved to another device.
+            if self.link.failure is not None and not self._session.held:
+                return
             if not (self._is_behind or (self._session.dropped and self.link.failure is None)):
                 return
             self._is_behind = False
