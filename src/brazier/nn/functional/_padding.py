@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 
+from brazier._core import dtypes
 from brazier._core.errors import ShapeError
 from brazier._core.shapes import with_size
 from brazier._ops import views
@@ -33,6 +35,9 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
         fill = 0 if value is None else as_number("pad", value)
         if fill:
             check_fits("pad", fill, input.dtype)
+        if fill not in (0, math.inf, -math.inf):  # A pad's fill is compiled into its kernel, and this one may change.
+            is_inside = views.pad(input.new_ones(input.shape, dtype=dtypes.bool_), margins, False)
+            return views.pad(input, margins).where(is_inside, input.new_full((), fill))
         result = views.pad(input, margins, fill)
         return input.clone() if result is input else result
     for dim, (before, after) in margins.items():
