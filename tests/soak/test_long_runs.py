@@ -85,12 +85,14 @@ CHAINS = {
     "saved values": lambda x, w: x + x.sin() * 1e-4,
     "a shared weight": lambda x, w: x @ w,
     "views": lambda x, w: x.T,
+    "views of several kinds": lambda x, w: x.T[None][0],
     "writes": lambda x, w: x.mul_(1.0001),
 }
 
 
-@sized("depth", 20_000)
-@pytest.mark.parametrize("name", CHAINS)
+@pytest.mark.parametrize(
+    ("name", "depth"), [("views", 601), *[pytest.param(name, 20_000, marks=pytest.mark.soak) for name in CHAINS]]
+)
 def test_a_deep_backward_chain(name, depth, jit_device):
     def gradients(device):
         leaves = normal(device, 4, 4).requires_grad_(), bz.eye(4, device=device).roll(1, 0).requires_grad_()
@@ -102,6 +104,31 @@ def test_a_deep_backward_chain(name, depth, jit_device):
 
     for actual, expected in zip(gradients(jit_device), gradients("numpy"), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=2e-3, atol=2e-3 * np.abs(expected).max())
+
+
+VIEWS = [
+    lambda x: x.transpose(0, -1),
+    lambda x: x[None],
+    lambda x: x.squeeze(),
+    lambda x: x.expand(2, *x.shape)[1],
+    lambda x: x.unflatten(0, (1, -1)).flatten(0, 1),
+    lambda x: x[..., None].movedim(-1, 0)[0],
+]
+
+
+@sized("count", 20, quick=1)
+def test_a_long_chain_of_views_stays_short_and_reaches_its_base(count, rng):
+    """Each element is its own position, so a step that mattered and was dropped would show."""
+    for _ in range(count):
+        base = bz.arange(8 * 9, device="numpy").view(8, 9).clone()
+        view, copy = base, base.clone()
+        for n in range(1, 121):
+            step = (lambda x: x.squeeze()[1:]) if n % 25 == 0 else VIEWS[rng.integers(len(VIEWS))]
+            view, copy = step(view), step(copy).clone()
+        assert view.tolist() == copy.tolist()
+        assert len(view._view.chain) < 60
+        view.fill_(-1)
+        assert (base.flatten() < 0).nonzero().flatten().tolist() == sorted(copy.flatten().tolist())
 
 
 @sized("depth", 200_000, wide=20_000)

@@ -53,6 +53,7 @@ PROGRAMS = {
     "a chain": lambda x, count: repeated(lambda y: y * y + x, x, count),
     "a chain that is held": lambda x, count: [x := x * 2 for _ in range(count)],
     "views": lambda x, count: repeated(lambda y: y.T.flip(0) + x, x, count),
+    "views of a view": lambda x, count: repeated(lambda y: y.T[None][0], x, count) * 2,
     "reductions": lambda x, count: repeated(lambda y: y - y.mean(0) - y.amax(1), x, count),
     "products": lambda x, count: repeated(lambda y: (y @ x).relu(), x, count),
     "lookups": lambda x, count: repeated(lambda y: y[y.argmax(0)], x, count),

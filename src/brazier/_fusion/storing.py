@@ -95,6 +95,8 @@ def choose_stored(nodes: Sequence[Node], outputs: Sequence[Node]) -> Storage:
                 stored.add(kept)
                 shared.add(kept)
                 expressions[kept] = whole = _Expression(0, 0, frozenset([kept]))
+        elif node.root is not None and depth > 2 * _MAX_DEPTH:  # A view of what is stored is one load, however deep.
+            stored.add(node.root)
         expressions[node] = _Expression(0, 0, frozenset([node])) if node in stored else whole
     return Storage(nodes, stored - _used_in_one_place(nodes, stored, shared), uses)
 

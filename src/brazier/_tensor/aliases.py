@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 #: Gives the steps of one public call, from the shape that it starts with and its arguments.
 Builder = Callable[..., Chain]
 _new = object.__new__
+# Only a loop makes a chain this long. Each further step would cost as much as all before it.
+_LONG_CHAIN = 16
 
 
 class View:
@@ -63,6 +65,25 @@ def _step(shape: Shape, strides: Shape, op: Op, attrs: tuple[Any, ...]) -> tuple
     return target, reshaped_strides(shape, strides, target) or dense_strides(target)
 
 
+def _without_round_trips(shape: Shape, chain: Chain) -> Chain:
+    """The chain less each run of steps that ends on the view that it began with."""
+    strides, offset = dense_strides(shape), 0
+    kept: list[tuple[Op, tuple[Any, ...]]] = []
+    #: The views that the last steps of `kept` lead to.
+    places: list[tuple[Shape, Shape, int]] = []
+    for op, attrs in chain:
+        if op is SLICE:
+            offset += attrs[1][0] * strides[attrs[0]]
+        elif op is RESHAPE and reshaped_strides(shape, strides, attrs[0]) is None:
+            places, offset = [], 0  # From here on, strides describe a copy.
+        shape, strides = _step(shape, strides, op, attrs)
+        kept.append((op, attrs))
+        places.append((shape, strides, offset))
+        for _ in range(len(places) - 1 - places.index(places[-1])):
+            del kept[-1], places[-1]
+    return tuple(kept)
+
+
 _VIEWS: Memo[tuple[Spec, Chain], View] = Memo(1 << 13)
 
 
@@ -80,7 +101,7 @@ def extended(start: View | Spec, steps: Chain) -> View:
             chain[-1] = (op, (dim, Size((earlier[1][0] + first * earlier[2], length)), step * earlier[2]))
         else:
             chain.append((op, attrs))
-    key = (base, tuple(chain))
+    key = (base, tuple(chain) if len(chain) < _LONG_CHAIN else _without_round_trips(base.shape, tuple(chain)))
     return _VIEWS.get(key) or _VIEWS.keep(key, View(*key))
 
 
