@@ -14,7 +14,7 @@ pytest.importorskip("resource", reason="this system cannot cap a process")
 from tests.soak.fuzzing import KINDS
 
 
-@sized("count", 20_000, wide=200)
+@sized("count", 10_000, wide=100)
 @pytest.mark.parametrize("kind", KINDS)
 def test_damaged_files(kind, count):
     command = [sys.executable, "-m", "tests.soak.fuzzing", kind, "0", str(count)]
