@@ -74,7 +74,7 @@ def test_a_ranks_error_ends_the_job_while_the_others_are_busy(tmp_path):
         ({"before": "raise ValueError('bad setup')"}, 1, "ValueError: bad setup"),
         ({"after": "sys.exit(3)"}, 3, "Rank 1 left the job early"),
         ({"after": "sys.exit()"}, 1, "rank 0 is at barrier"),
-        ({"after": "os.kill(os.getpid(), signal.SIGKILL)"}, 128 + signal.SIGKILL, "Killed"),
+        ({"after": "os.kill(os.getpid(), signal.SIGKILL)"}, 137, "Killed"),
     ],
     ids=["before joining", "with a status", "without a word", "killed"],
 )

@@ -1,5 +1,6 @@
 """A run that is stopped or killed goes on to the very weights of an unbroken one."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from tests.train import jobs
 from tests.train.jobs import At, learner, loader, weights
 
 QUIET = {"renderer": train.Renderer()}
+needs_signals = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
 
 def run_job(*arguments):
@@ -25,6 +27,7 @@ def final_state(folder):
     return np.concatenate([x.numpy().ravel() for x in model.values()]), train.LearnerSummary.from_folder(folder).records
 
 
+@needs_signals
 def test_after_sigkill_in_mid_epoch(tmp_path, jit_device):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     jobs.main(jit_device, whole)
@@ -34,6 +37,7 @@ def test_after_sigkill_in_mid_epoch(tmp_path, jit_device):
     np.testing.assert_equal(final_state(broken), final_state(whole))
 
 
+@needs_signals
 @pytest.mark.parametrize(("name", "code", "text"), [("SIGINT", 0, "Stopped: Ctrl-C."), ("SIGTERM", 143, "")])
 def test_a_signal_stops_with_a_checkpoint(tmp_path, name, code, text):
     process = run_job("numpy", tmp_path, 9, name)
