@@ -6,6 +6,7 @@ import os
 import pickle
 import random
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -97,11 +98,16 @@ def test_it_is_one_package_under_two_names():
     )
 
 
+# Workers are forked only on Linux before Python 3.14. Elsewhere what they run is pickled, so it has a name.
+def doubled(x, n):
+    return (x[n] * 2,)
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 def test_tensors_work_on_every_device(device, workers):
     home = "cpu" if workers and "cuda" in device else device
     x = bz.arange(12.0, device=home).view(6, 2)
-    for dataset in (data.TensorDataset(x * 2), Computed(lambda n: (x[n] * 2,))):
+    for dataset in (data.TensorDataset(x * 2), Computed(partial(doubled, x))):
         batches = [batch for (batch,) in data.DataLoader(dataset, 4, num_workers=workers, device=device)]
         assert {str(batch.device) for batch in batches} == {device}
         assert bz.cat(batches).tolist() == (x * 2).tolist()
@@ -148,22 +154,34 @@ def test_spawned_workers_take_tensors():
     assert [batch.tolist() for (batch,) in loader] == [[0, 1], [2]]
 
 
-def test_persistent_workers_are_set_up_once_and_survive_a_break():
-    def setup(worker):
-        data.get_worker_info().dataset.function = lambda n: (n, worker, os.getpid())
+def test_what_cannot_reach_a_spawned_worker_is_explained():
+    with pytest.raises((AttributeError, pickle.PicklingError), match="top level of a module"):
+        list(data.DataLoader(Computed(lambda n: n), num_workers=1, multiprocessing_context="spawn"))
 
-    loader = data.DataLoader(Computed(None), None, num_workers=2, worker_init_fn=setup, persistent_workers=True)
+
+def number_items(worker):
+    data.get_worker_info().dataset.function = lambda n: (n, worker, os.getpid())
+
+
+def test_persistent_workers_are_set_up_once_and_survive_a_break():
+    loader = data.DataLoader(Computed(None), None, num_workers=2, worker_init_fn=number_items, persistent_workers=True)
     first = next(iter(loader))
     assert list(loader)[0] == first  # noqa: RUF015
     assert [item[:2] for item in loader] == [[n, n % 2] for n in range(6)]
     assert data.get_worker_info() is None
 
 
+def first_waits_for(event, n):
+    assert n or event.wait(60)
+    return n
+
+
 def test_out_of_order_batches_do_not_wait():
-    slow_start = Computed(lambda n: time.sleep(0.3 * (n == 0)) or n)
-    items = list(data.DataLoader(slow_start, None, num_workers=2, in_order=False))
-    assert items[0] == 1
-    assert sorted(items) == list(range(6))
+    event = multiprocessing.Event()
+    items = iter(data.DataLoader(Computed(partial(first_waits_for, event)), None, num_workers=2, in_order=False))
+    assert next(items) == 1
+    event.set()
+    assert sorted(items) == [0, 2, 3, 4, 5]
 
 
 def test_large_tasks_and_batches_do_not_block_each_other():
@@ -179,15 +197,31 @@ def fail(_):
     raise OddError(1, 2)
 
 
+def divide(n):
+    return 1 / (n - 3)
+
+
+def die(_):
+    os._exit(7)
+
+
+def stall(_):
+    time.sleep(30)
+
+
+def unpicklable(n):
+    return lambda: n
+
+
 @pytest.mark.parametrize(
     ("function", "options", "error", "message"),
     [
-        (lambda n: 1 / (n - 3), {}, ZeroDivisionError, "(?s)worker 1.*<lambda>"),
+        (divide, {}, ZeroDivisionError, "(?s)worker 1.*in divide"),
         (fail, {}, RuntimeError, "OddError: odd"),
-        (abs, {"worker_init_fn": lambda _: {}["key"]}, KeyError, "key"),
-        (lambda n: os._exit(7), {}, RuntimeError, "worker 0 exited unexpectedly, with code 7"),
-        (lambda n: time.sleep(30), {"timeout": 0.1}, RuntimeError, "timed out"),
-        (lambda n: lambda: n, {}, (AttributeError, pickle.PicklingError), "pickle|local object"),
+        (abs, {"worker_init_fn": {}.__getitem__}, KeyError, "worker 0"),
+        (die, {}, RuntimeError, "worker 0 exited unexpectedly, with code 7"),
+        (stall, {"timeout": 0.1}, RuntimeError, "timed out"),
+        (unpicklable, {}, (AttributeError, pickle.PicklingError), "pickle|local object"),
     ],
 )
 def test_a_fault_in_a_worker_reaches_the_caller(function, options, error, message):

@@ -26,6 +26,10 @@ from brazier.data._fetching import Fetcher, cut_trace
 # A worker is sent this, or a task as a tuple of one, or the seed of a new epoch.
 _STOP = None
 _EXIT_SECONDS = 2
+_UNPICKLABLE = (
+    "DataLoader: these workers are not forked, so the data set, `collate_fn` and `worker_init_fn` are pickled. Define "
+    "their classes and functions at the top level of a module, or use `num_workers=0`."
+)
 
 
 class WorkerInfo(NamedTuple):
@@ -136,8 +140,13 @@ class Pool:
                     )
                     process.start()
                 self._processes.append(process)
-        except BaseException:
+        except BaseException as error:
             self.close()
+            if (
+                isinstance(error, pickle.PicklingError | AttributeError | TypeError)
+                and context.get_start_method() != "fork"
+            ):
+                error.add_note(_UNPICKLABLE)
             raise
 
     def _send(self, worker: int, message: Any) -> None:
