@@ -114,11 +114,11 @@ def use_distributed() -> None:
 
 def use_cuda() -> None:
     """The compiler needs no GPU."""
-    from brazier._codegen import cpp
+    from brazier._codegen.cpp import header
     from brazier._runtime.cuda.compiler import compile_all
 
     unique = os.urandom(8).hex()  # Or the disk cache would answer.
-    (code,) = compile_all([cpp.header("cuda.cuh") + f"\n__global__ void kernel_{unique}() {{}}"], 90)
+    (code,) = compile_all([header("cpp.h") + header("cuda.cuh") + f"\n__global__ void kernel_{unique}() {{}}"], 90)
     assert unique.encode() in code
     for device in bz.devices("cuda"):
         computes_on(str(device))
