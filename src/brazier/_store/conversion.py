@@ -21,9 +21,15 @@ def convert(source: Path, target: Path, key: str | None = None, dtype: DType | N
 
     A value that is too large for `dtype` is an error. Returns how many became zero, for each tensor that has any.
     """
-    vanished: dict[str, int] = {}
     if target.suffix not in (".safetensors", burnpack.SUFFIX):
         raise ValueError(f'convert: the name "{target}" must end in .safetensors or {burnpack.SUFFIX}.')
+    # The source may be the target, and Windows cannot replace a file that is mapped. So it is let go of first.
+    with files.writing(target) as scratch:
+        return _copy(source, scratch, target.suffix, key, dtype)
+
+
+def _copy(source: Path, target: Path, suffix: str, key: str | None, dtype: DType | None) -> dict[str, int]:
+    vanished: dict[str, int] = {}
     with files.blaming("convert", source):
         contents = formats.read(source)
         root = trees.part(contents.root, key)
@@ -31,7 +37,7 @@ def convert(source: Path, target: Path, key: str | None = None, dtype: DType | N
             root = _with_floats_as(root, dtype, vanished)
         flat = trees.flattened(root)
         tensors = {name: leaf for name, leaf in flat.items() if isinstance(leaf, Stored)}
-        if target.suffix == burnpack.SUFFIX:
+        if suffix == burnpack.SUFFIX:
             scalars = {name: leaf for name, leaf in flat.items() if name not in tensors}
             burnpack.write(target, tensors, contents.metadata, scalars)
         elif isinstance(root, dict) and root == tensors and not any(map(_needs_structure, tensors.values())):

@@ -122,5 +122,8 @@ def _write(target: FileLike, tensors: Mapping[str, Readable], metadata: Mapping[
             save_file(arrays, path, {"format": "pt", **metadata})
         except SafetensorError as error:
             if code := re.search(r"os error (\d+)", str(error)):
-                raise OSError(int(code[1]), f"save: {os.strerror(int(code[1]))}. Nothing was overwritten.") from None
+                number = int(code[1])
+                if os.name == "nt":  # The code is Windows' own, which `OSError` translates.
+                    number = OSError(0, "", None, number).errno or 0
+                raise OSError(number, f"save: {os.strerror(number)}. Nothing was overwritten.") from None
             raise ValueError(f"save: {error}. A header holds at most 100 MB: keep long lists in tensors.") from None
