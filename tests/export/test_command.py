@@ -38,3 +38,21 @@ def test_it_writes_the_files_and_prints_flash_and_ram(export, tmp_path):
 def test_free_or_wrong_sizes_are_explained(export, shape, cause):
     result = export("--target", "host", *shape)
     assert result.exit_code != 0 and cause in result.output
+
+
+@pytest.mark.parametrize(
+    ("node", "cause"),
+    [
+        ("NonZero(x)", "Error: In the ONNX node 'culprit' (NonZero). It reads a tensor that depends on"),
+        ("RandomUniformLike(x)", "Error: In the ONNX node 'culprit' (RandomUniformLike). It draws random numbers"),
+        ("Gather(table, at)", "index 5 is out of range"),
+    ],
+)
+def test_a_node_that_cannot_be_compiled_is_explained(node, cause, tmp_path):
+    graph = f"g(float[] x) => (float[] y) <float[1] table = {{0}}, int64 at = {{5}}> {{ y = {node} }}"
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 20]> {graph}')
+    model.graph.node[0].name = "culprit"
+    onnx.save(model, tmp_path / "m.onnx")
+    options = ["--target", "host", "-o", f"{tmp_path}/out", "--shape", "x=[]"]
+    result = CliRunner().invoke(main, ["export", f"{tmp_path}/m.onnx", *options])
+    assert result.exit_code == 1 and cause in result.output

@@ -17,8 +17,9 @@ def _shapes(context: click.Context, option: click.Parameter, given: tuple[str, .
     shapes = {}
     for name, _, sizes in (each.rpartition("=") for each in given):
         parts = sizes.lower().replace("x", ",").replace(" ", "").strip("[]()").split(",")
+        parts = [] if sizes.strip() == "[]" else parts
         if not name or not all(part.isdecimal() for part in parts):
-            raise click.BadParameter("write it like image=1,3,224,224.")
+            raise click.BadParameter("write it like image=1,3,224,224, or gain=[] for a scalar.")
         shapes[name] = list(map(int, parts))
     return shapes
 
@@ -28,6 +29,8 @@ def _examples(model: Any, shapes: dict[str, list[int]]) -> dict[str, bz.Tensor]:
 
     if unknown := shapes.keys() - set(model.input_names):
         raise ValueError(f"There is no input {min(unknown)!r}. The model has {', '.join(map(str, model._ports))}.")
+    if not model._ports:
+        raise ValueError("The model has no input, so its outputs are constants and there is nothing to compile.")
     examples = {}
     for port in model._ports:
         shape = shapes.get(port.name, port.shape)
@@ -37,6 +40,12 @@ def _examples(model: Any, shapes: dict[str, list[int]]) -> dict[str, bz.Tensor]:
             )
         examples[port.name] = bz.zeros(shape, dtype=dtype_of(port.element), device="cpu")
     return examples
+
+
+def _explained(error: Exception) -> str:
+    """A file has nodes, which the error's notes name. The line of Python that ran them is this command's own."""
+    _, is_line, deed = str(error).partition(": this line ")
+    return " ".join([*getattr(error, "__notes__", ()), f"It {deed}" if is_line else str(error)])
 
 
 @click.command(context_settings={"show_default": True})
@@ -55,5 +64,5 @@ def export(path: Path, target: str, output: str, name: str, shapes: dict[str, li
         if quantize is not None:
             bz.quantization.quantize_weights(model, bz.quantization.QuantScheme(quantize, _BLOCK, bz.float16))
         click.echo(build(bz.export.export(model, (), _examples(model, shapes)), target, output, name=name))
-    except (ImportError, OSError, RuntimeError, TypeError, ValueError) as error:
-        raise click.ClickException(str(error)) from None
+    except (ImportError, IndexError, OSError, RuntimeError, TypeError, ValueError) as error:
+        raise click.ClickException(_explained(error)) from None
