@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +17,7 @@ HOSTILE = "x\"'); DROP TABLE splits; --"
 
 @pytest.fixture
 def path(tmp_path):
-    return tmp_path / "what? #1 100%.db"
+    return tmp_path / ("what #1 100%.db" if os.name == "nt" else "what? #1 100%.db")
 
 
 def run(path, script):

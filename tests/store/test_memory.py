@@ -10,7 +10,8 @@ import pytest
 import brazier as bz
 from tests.store.builders import dict_of, float_tensor, torch_zip
 
-pytestmark = pytest.mark.skipif(not Path("/proc/self/clear_refs").exists(), reason="needs Linux's count of peak memory")
+has_peak = sys.platform == "linux" and Path("/proc/self/clear_refs").exists()
+pytestmark = pytest.mark.skipif(not has_peak, reason="needs Linux's count of peak memory")
 
 WIDTH = 512
 #: The largest tensor is most of the file, and comes last.

@@ -15,6 +15,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import quote
 
 import numpy as np
 
@@ -61,8 +62,9 @@ class SqliteDataset(BatchedDataset[Any]):
     @contextlib.contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
         """A connection for one batch, since none may cross into another thread or a forked worker."""
+        name = quote(os.fsencode(self.path), safe="")  # SQLite refuses the host that `as_uri` gives a Windows share.
         try:
-            with contextlib.closing(sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True)) as database:
+            with contextlib.closing(sqlite3.connect(f"file:{name}?mode=ro", uri=True)) as database:
                 yield database
         except sqlite3.Error as error:
             raise OSError(f"SqliteDataset: cannot read the split {self.split!r} of {self.path}: {error}.") from error
