@@ -17,6 +17,7 @@ import llvmlite.binding as llvm
 
 from brazier._core import settings
 from brazier._core.counters import COUNTERS
+from brazier._core.interrupts import uninterrupted
 from brazier._runtime import disk_cache
 from brazier._runtime.cpu.host import processor
 
@@ -90,7 +91,8 @@ def load_all(texts: Iterable[str], *symbols: str) -> list[Any]:
     """For each text, a library that maps each symbol to its address. Its code is unloaded when it is dropped.
 
     LLVM emits one text's code while Python makes the next text. Only that one long call is in another thread, since
-    each call from there waits milliseconds for the GIL.
+    each call from there waits milliseconds for the GIL. Ctrl-C is held back during the others: it could leave
+    llvmlite's lock taken, and the next compile would hang.
     """
     codes: list[Any] = []
     imports: list[dict[str, int]] = []
@@ -103,11 +105,13 @@ def load_all(texts: Iterable[str], *symbols: str) -> list[Any]:
             if (code := disk_cache.read(name)) is not None:
                 codes.append(code)
                 continue
-            module, has_started = optimised(text, _machine()), threading.Event()
-            try:
-                codes.append(emitter.submit(_emitted, name, module, has_started))
-            except RuntimeError:  # No thread can start while the interpreter exits.
-                codes.append(_emitted(name, module, has_started))
+            with uninterrupted():
+                module, has_started = optimised(text, _machine()), threading.Event()
+                try:
+                    codes.append(emitter.submit(_emitted, name, module, has_started))
+                except RuntimeError:  # No thread can start while the interpreter exits.
+                    codes.append(_emitted(name, module, has_started))
             has_started.wait()
     codes = [code if type(code) is bytes else code.result() for code in codes]
-    return [_linked(code, imported, symbols) for code, imported in zip(codes, imports, strict=True)]
+    with uninterrupted():
+        return [_linked(code, imported, symbols) for code, imported in zip(codes, imports, strict=True)]
