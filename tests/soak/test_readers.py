@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+import brazier as bz
+from brazier._store import quantized
 from tests.soak.tools import sized
 
 pytest.importorskip("resource", reason="this system cannot cap a process")
@@ -23,3 +25,12 @@ def test_damaged_files(kind, count):
     assert (process.returncode, len(lines)) == (0, count), f"at seed {lines[-1:]}: {process.stderr}"
     seeds = {outcome: seed for seed, outcome in (line.split(" ", 1) for line in lines)}
     assert set(seeds) == {"loaded", "refused"}, f"a seed for each outcome: {seeds}"
+
+
+@pytest.mark.parametrize("field", ["scheme", "shape", "dtype", "outer_scale", "layout", "parameter"])
+def test_a_tensor_in_place_of_a_quantized_tensors_field(field):
+    x = bz.ones(2, 32, device="numpy")
+    parts = quantized.taken_apart(x.quantize(bz.quantization.QuantScheme("int4")))
+    assert quantized.assembler()(parts).tolist() == x.tolist()
+    with pytest.raises(bz.CheckpointError, match="a quantized tensor is invalid"):
+        quantized.assembler()(parts | {field: x})

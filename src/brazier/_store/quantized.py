@@ -31,11 +31,21 @@ def described(parts: QuantizedParts) -> tuple[Size, DType]:
     return Size(shape), dtype
 
 
+def _check_types(parts: dict[str, Any]) -> None:
+    """A file can hold any value in any field, and a wrong one would fail only when the tensor is used."""
+    match [parts.get(name) for name in _FIELDS], parts.get("parameter", False):
+        case [[*scheme], [*shape], DType(is_floating_point=True), Tensor(), Tensor(), Tensor() | None, str()], bool():
+            if not any(isinstance(item, Tensor) for item in scheme):
+                return check_shape(shape)
+    raise damaged("a quantized tensor is invalid (a field is missing, or has the wrong type)")
+
+
 def assembler() -> Callable[[dict[str, Any]], Tensor]:
     """Undoes `taken_apart`. Tensors that had the same words are tied again."""
     cells: dict[object, PackedCell] = {}
 
     def assemble(parts: dict[str, Any]) -> Tensor:
+        _check_types(parts)
         try:
             cell = cells.setdefault(parts["words"]._cell, packed(*[parts[name] for name in _FIELDS]))
         except (KeyError, AttributeError, TypeError, ValueError, RuntimeError) as error:
