@@ -63,6 +63,7 @@ nav:
       - tour.md
       - pytorch.md
       - burn.md
+      - platforms.md
       - Examples: repository/examples/README.md
   - Models:
       - nn.md
@@ -95,5 +96,6 @@ nav:
       - architecture.md
       - adding-an-op.md
       - adding-a-device.md
+      - Contributing: repository/CONTRIBUTING.md
   - API reference:  # docs/hooks/reference.py adds a page for each module.
       - Overview: api.md
