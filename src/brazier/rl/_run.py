@@ -13,10 +13,9 @@ from brazier.rl._runners import ParallelEnvRunner, draw_seed
 from brazier.rl._tracker import AgentTracker
 from brazier.train._checkpoints import CheckpointStrategy, save_epoch
 from brazier.train._feed import RandomState
-from brazier.train._monitor import LOG, Monitor
+from brazier.train._monitor import Monitor
 from brazier.train._outputs import Output, Step
-from brazier.train._records import Record
-from brazier.train._stopping import EarlyStopping, Interrupter
+from brazier.train._stopping import EarlyStopping, Interrupter, why_stalled
 from brazier.train.metrics import EpisodeMetric, Metric
 
 if TYPE_CHECKING:
@@ -95,9 +94,7 @@ class Run:
             start, end = self._stretch = self._stretch[0], min(self._stretch[1], total)
             monitor.epoch += 1
             monitor.epochs = monitor.epoch + len(range(end, total, every))
-            monitor.begin("train", end - start, min(self.step, end) - start)
-            for hook in monitor.hooks:
-                hook.on_epoch_start(monitor.progress())
+            monitor.begin_epoch(end - start, min(self.step, end) - start)
             yield monitor.epoch
             if self.interrupter.should_stop or not self._end_epoch():
                 self.summary.stopped = self.interrupter.reason
@@ -140,8 +137,8 @@ class Run:
         latest = self.summary.values(self._trainer._reward_name, "valid").get(self.epoch)
         if target is not None and latest is not None and latest >= target:
             self.summary.stopped = f"the mean return reached {latest:.4g} after {self.step} steps"
-        elif stopping is not None and stopping.should_stop(self.summary):
-            self.summary.stopped = f"{stopping.metric} did not improve after epoch {self.epoch - stopping.patience}"
+        elif (reason := why_stalled(stopping, self.summary, self.epoch)) is not None:
+            self.summary.stopped = reason
         return self.summary.stopped is not None
 
     def _end_epoch(self) -> bool:
@@ -154,10 +151,8 @@ class Run:
         if values is None:
             return False
         records.append(monitor.end(values))
-        self.summary.records += records
         self._stretch = None
-        for hook in monitor.hooks:
-            hook.on_epoch_end(monitor.progress(), {record.split: record.values for record in records})
+        monitor.end_epoch(records)
         self._save()
         return True
 
@@ -168,10 +163,8 @@ class Run:
         state = {
             "learner": self.learner.state_dict(),
             "strategy": self._trainer.strategy.state_dict(),
-            "epochs_done": self.epoch - is_inside,
-            "step": self.step,
+            **self._monitor.position(is_inside_epoch=is_inside),
             "stretch": self._stretch,
-            "history": [record._asdict() for record in self.summary.records],
             "metrics": self._tracker.state_dict(),
             "random": self._randomness.get(),
             "valid_seed": self._valid_seed,
@@ -184,11 +177,9 @@ class Run:
     def _resume(self, state: dict[str, Any]) -> None:
         self.learner.load_state_dict(state["learner"])
         self._trainer.strategy.load_state_dict(state["strategy"])
-        self._monitor.epoch, self._monitor.step = state["epochs_done"], state["step"]
         self._stretch, self._valid_seed = state["stretch"], state["valid_seed"]
-        self.summary.records += [Record(**each) for each in state["history"]]
         self._tracker.load_state_dict(map_leaves(lambda x: x.to(self.learner.device), state["metrics"]))
         self._randomness.set(state["random"])
         # Environments cannot be saved. A new seed keeps them from playing the run's first episodes again.
         self._runner._next_seed = draw_seed()
-        LOG.info("Resumed after %d epochs and %d steps.", self.epoch, self.step)
+        self._monitor.resume(state)

@@ -6,6 +6,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from brazier.train._loggers import MetricLogger, ProgressLogger
 from brazier.train._ranks import ALONE, Ranks
@@ -39,7 +40,7 @@ class Monitor:
         self._interrupter = Interrupter()
         self._agreed_reason: str | None = None
         self._loggers = [each for each in listed if isinstance(each, MetricLogger) and ranks.is_first]
-        self.hooks = [each for each in listed if isinstance(each, ProgressLogger)]
+        self._hooks = [each for each in listed if isinstance(each, ProgressLogger)]
         self._split, self._batch, self._asked_at = "train", 0, 0
         self._batches: int | None = None
         self._started = self._due = time.perf_counter()
@@ -55,10 +56,10 @@ class Monitor:
                 stack.callback(logger.close)
             self._renderer.start(self.summary.info, self.summary.records, interrupter)
             stack.callback(self._renderer.close)
-            for hook in self.hooks:
+            for hook in self._hooks:
                 hook.on_run_start(self.progress())
             yield
-            for hook in self.hooks:
+            for hook in self._hooks:
                 hook.on_run_end(self.progress())
 
     @property
@@ -84,10 +85,16 @@ class Monitor:
         self._split, self._batches, self._batch = split, batches, done
         self._meet(f'the start of "{split}"')
 
+    def begin_epoch(self, batches: int | None, done: int) -> None:
+        """Begins the training split of `epoch`, and tells the hooks."""
+        self.begin("train", batches, done)
+        for hook in self._hooks:
+            hook.on_epoch_start(self.progress())
+
     def advance(self, tracker: Tracker, done: int) -> None:
         """After a step. It never waits for the device."""
         self._batch = done
-        for hook in self.hooks:
+        for hook in self._hooks:
             hook.on_batch(self.progress())
         if self._meet("the end of a step", tracker.has_arrived):
             values = tracker.recent()
@@ -100,11 +107,28 @@ class Monitor:
             tracker.ask()
 
     def end(self, values: dict[str, float]) -> Record:
-        """Reports the end of the split. The caller adds the record to the summary, once the whole epoch is done."""
+        """Reports the end of the split. The summary gets the record from `end_epoch`, once the whole epoch is done."""
         record = Record(self._split, self.epoch, self.step, values, True)
         LOG.info("epoch %d, %s: %s", self.epoch, self._split, record.format(self.summary.info))
         self._emit(record)
         return record
+
+    def end_epoch(self, records: list[Record]) -> None:
+        """Keeps what `end` gave for each split, and tells the hooks."""
+        self.summary.records += records
+        for hook in self._hooks:
+            hook.on_epoch_end(self.progress(), {record.split: record.values for record in records})
+
+    def position(self, *, is_inside_epoch: bool) -> dict[str, Any]:
+        """How far the run has come, as entries of a checkpoint."""
+        history = [record._asdict() for record in self.summary.records]
+        return {"epochs_done": self.epoch - is_inside_epoch, "step": self.step, "history": history}
+
+    def resume(self, state: dict[str, Any]) -> None:
+        """Goes back to the `position` in a checkpoint."""
+        self.epoch, self.step = state["epochs_done"], state["step"]
+        self.summary.records += [Record(**each) for each in state["history"]]
+        LOG.info("Resumed after %d epochs and %d steps.", self.epoch, self.step)
 
     def _emit(self, record: Record) -> Progress:
         for logger in self._loggers:

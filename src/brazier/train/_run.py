@@ -14,11 +14,10 @@ from brazier._tensor.tensor import Tensor
 from brazier._tensor.trees import map_leaves
 from brazier.train._checkpoints import CheckpointStrategy, save_epoch
 from brazier.train._feed import Feed, RandomState
-from brazier.train._monitor import LOG, Monitor
+from brazier.train._monitor import Monitor
 from brazier.train._objective import device_of, length_of, parameters_of
 from brazier.train._outputs import Output, Step
-from brazier.train._records import Record
-from brazier.train._stopping import EarlyStopping, Interrupter
+from brazier.train._stopping import EarlyStopping, Interrupter, why_stalled
 from brazier.train._tracker import Tracker
 
 if TYPE_CHECKING:
@@ -78,9 +77,7 @@ class Run:
             if self._saved_rows is not None:
                 self._feed.skip(self._saved_rows)
             self._saved_feed = self._saved_rows = None
-            monitor.begin("train", length_of(self._options.train), self._feed.done)
-            for hook in monitor.hooks:
-                hook.on_epoch_start(monitor.progress())
+            monitor.begin_epoch(length_of(self._options.train), self._feed.done)
             yield monitor.epoch
             if monitor.stop_reason is not None or not self._end_epoch():
                 self.summary.stopped = monitor.stop_reason
@@ -145,11 +142,9 @@ class Run:
             learner.scheduler.step()
 
     def _has_stalled(self) -> bool:
-        stopping = self._options.early_stopping
-        if stopping is not None and stopping.should_stop(self.summary):
-            self.summary.stopped = f"{stopping.metric} did not improve after epoch {self.epoch - stopping.patience}"
-            return True
-        return False
+        if (reason := why_stalled(self._options.early_stopping, self.summary, self.epoch)) is not None:
+            self.summary.stopped = reason
+        return reason is not None
 
     def _end_epoch(self) -> bool:
         """False if validation was interrupted. All is then as it was before."""
@@ -165,11 +160,9 @@ class Run:
                 self._randomness.set(before)
                 return False
             records.append(monitor.end(values))
-        self.summary.records += records
         learner._schedule_after_epoch(records[-1].values)
         self._feed = None
-        for hook in monitor.hooks:
-            hook.on_epoch_end(monitor.progress(), {record.split: record.values for record in records})
+        monitor.end_epoch(records)
         self._save()
         return True
 
@@ -184,9 +177,7 @@ class Run:
         if not self._ranks.is_first:
             return
         state = self.learner.state_dict() | {
-            "epochs_done": self.epoch - (feed is not None),
-            "step": self.step,
-            "history": [record._asdict() for record in self.summary.records],
+            **self._monitor.position(is_inside_epoch=feed is not None),
             "strategy": self._options.strategy.state_dict(),
             "metrics": metrics,
             **own,
@@ -200,8 +191,6 @@ class Run:
     def _resume(self, state: dict[str, Any]) -> None:
         self.learner.load_state_dict(state)
         self._options.strategy.load_state_dict(state["strategy"])
-        self._monitor.epoch, self._monitor.step = state["epochs_done"], state["step"]
-        self.summary.records += [Record(**each) for each in state["history"]]
         if state["metrics"] is not None and self._ranks.is_first:
             self._tracker.load_state_dict(map_leaves(lambda x: x.to(self.device), state["metrics"]))
         saved, rank = [state, *state.get("other_ranks", ())], self._ranks.rank
@@ -211,4 +200,4 @@ class Run:
             self._saved_feed = saved[rank]["feed"]
         elif state["feed"] is not None:
             self._saved_rows = sum(each["feed"].get("rows", 0) for each in saved) // self._ranks.size
-        LOG.info("Resumed after %d epochs and %d steps.", self.epoch, self.step)
+        self._monitor.resume(state)

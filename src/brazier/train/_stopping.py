@@ -87,3 +87,10 @@ class EarlyStopping:
             else:
                 waited += epoch > self.warmup
         return waited >= self.patience
+
+
+def why_stalled(stopping: EarlyStopping | None, summary: LearnerSummary, epoch: int) -> str | None:
+    """The reason to stop early after `epoch`, if there is one."""
+    if stopping is None or not stopping.should_stop(summary):
+        return None
+    return f"{stopping.metric} did not improve after epoch {epoch - stopping.patience}"
