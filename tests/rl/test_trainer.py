@@ -33,6 +33,21 @@ def test_a_run_learns_logs_and_restores(device, tmp_path):
         fit(trainer)
 
 
+def test_resuming_does_not_undo_a_restore(tmp_path):
+    fit(trainer := make_trainer(folder=tmp_path), 32)
+    trainer.restore(1)
+    with pytest.raises(ValueError, match=r"undo `restore\(1\)`.*a trainer with another folder"):
+        fit(trainer, resume=True)
+    assert trainer.learner.updates == 8
+    trainer.restore(2)
+    assert fit(trainer, resume=True).records[-1].step == 48
+
+
+def test_keep_must_be_a_strategy(tmp_path):
+    with pytest.raises(TypeError, match=r"such as `KeepLastN\(3\)`, not 3"):
+        fit(make_trainer(folder=tmp_path), keep=3)
+
+
 def test_one_seed_repeats_a_run():
     def run(seed):
         bz.manual_seed(seed)

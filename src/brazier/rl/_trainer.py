@@ -22,7 +22,9 @@ from brazier.train._checkpoints import (
     ComposedCheckpointStrategy,
     KeepBest,
     KeepLastN,
+    require_keep,
     resumes,
+    unless_newest,
 )
 from brazier.train._loggers import FileMetricLogger, MetricLogger, ProgressLogger, log_to_file
 from brazier.train._monitor import LOG, Monitor
@@ -73,6 +75,7 @@ class Trainer:
         self.threads, self.max_episode_steps = threads, max_episode_steps
         self.folder = None if folder is None else Path(folder)
         self.checkpointer = None if folder is None else Checkpointer(Path(folder, "checkpoints"))
+        self._restored: int | None = None
 
     def fit(
         self,
@@ -99,10 +102,11 @@ class Trainer:
             raise ValueError("fit: target_return must be a number, or None.")
         if self.checkpointer is None and (keep or resume):
             raise ValueError("fit: keep and resume need checkpoints. Give the trainer a `folder`.")
-        is_started = resumes(self.checkpointer, resume)
+        way_out = "give the learner to a trainer with another folder"
+        is_started = resumes(self.checkpointer, resume, self._restored, way_out)
         keep = keep or ComposedCheckpointStrategy(KeepLastN(2), KeepBest(self._reward_name))
         summary, interrupter = LearnerSummary(describe(self.metrics)), interrupter or Interrupter()
-        keep.keep([], summary)  # A misspelt metric is found now, and not after the first epoch.
+        require_keep(keep, summary)
         own_loggers = [] if self.folder is None else [FileMetricLogger(self.folder)]
         epochs = math.ceil(steps / evaluate_every)
         monitor = Monitor(summary, epochs, renderer or default_renderer(), [*own_loggers, *loggers])
@@ -114,11 +118,11 @@ class Trainer:
                 raise ValueError("fit: the function gave the same environment twice. It must make a new one.")
             run = Run(self, options, (runner, valid), monitor, interrupter)
             if self.folder is not None and self.checkpointer is not None:
-                self.learner.state_dict()  # So is a learner that cannot be saved.
+                self.learner.state_dict()  # A learner that cannot be saved is found before the first epoch.
                 stack.enter_context(log_to_file(self.folder / "train.log"))
                 stack.callback(self.checkpointer.wait)
                 if is_started:
-                    run._resume(self._load())
+                    run._resume(self._load(self.checkpointer))
             with monitor.watching(interrupter):
                 self.strategy.fit(run)
             LOG.info("Ended after %d steps: %s.", run.step, summary.stopped or "all steps are done")
@@ -135,14 +139,15 @@ class Trainer:
 
     def restore(self, epoch: int | None = None) -> None:
         """Loads the learner of an epoch, such as `summary.best("CumulativeReward").epoch`, or else the newest."""
-        state = self._load(epoch)
-        self.learner.load_state_dict(state["learner"])
-        self.learner.advance(state["step"])
-
-    def _load(self, epoch: int | None = None) -> dict[str, Any]:
         if self.checkpointer is None:
             raise ValueError("restore: this trainer has no `folder`.")
-        if "learner" not in (state := self.checkpointer.load(epoch)):
+        state = self._load(self.checkpointer, epoch)
+        self.learner.load_state_dict(state["learner"])
+        self.learner.advance(state["step"])
+        self._restored = unless_newest(self.checkpointer, epoch)
+
+    def _load(self, checkpointer: Checkpointer, epoch: int | None = None) -> dict[str, Any]:
+        if "learner" not in (state := checkpointer.load(epoch)):
             raise ValueError(f'"{self.folder}" holds a run, but not one of `rl.Trainer`. Use another folder.')
         return state
 

@@ -139,14 +139,33 @@ class Checkpointer:
         return state
 
 
-def resumes(checkpointer: Checkpointer | None, resume: bool) -> bool:
-    """Whether there is a run to go on with. One that would be overwritten is refused."""
+def resumes(checkpointer: Checkpointer | None, resume: bool, restored: int | None, way_out: str) -> bool:
+    """Whether there is a run to go on with. It refuses to overwrite one, or to undo the `restored` epoch.
+
+    `way_out` says how to train on from that epoch instead.
+    """
     if checkpointer is None or checkpointer.latest() is None:
         return False
     if not resume:
         folder = checkpointer.folder.parent
         raise FileExistsError(f'fit: "{folder}" holds a run. Pass `resume=True`, or use another folder.')
+    if restored is not None:
+        raise ValueError(
+            f"fit: resuming would undo `restore({restored})`. To train on from that epoch, {way_out}. "
+            "To go on from the newest, call `restore()` first."
+        )
     return True
+
+
+def unless_newest(checkpointer: Checkpointer, epoch: int | None) -> int | None:
+    """An epoch that was restored, if `resumes` has to protect it."""
+    return None if epoch in checkpointer.epochs()[-1:] else epoch
+
+
+def require_keep(keep: CheckpointStrategy, summary: LearnerSummary) -> None:
+    if not isinstance(keep, CheckpointStrategy):
+        raise TypeError(f"fit: keep must be a strategy such as `KeepLastN(3)`, not {keep!r}.")
+    keep.keep([], summary)  # A misspelt metric is found now, and not after the first epoch.
 
 
 def save_epoch(

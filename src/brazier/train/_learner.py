@@ -17,7 +17,14 @@ from brazier.distributed import is_initialized
 from brazier.distributed.optim import ZeroRedundancyOptimizer
 from brazier.optim.lr_scheduler import ReduceLROnPlateau
 from brazier.train import metrics as built_in
-from brazier.train._checkpoints import Checkpointer, CheckpointStrategy, KeepNotable, resumes
+from brazier.train._checkpoints import (
+    Checkpointer,
+    CheckpointStrategy,
+    KeepNotable,
+    require_keep,
+    resumes,
+    unless_newest,
+)
 from brazier.train._distributed import DistributedStrategy
 from brazier.train._evaluator import Evaluator
 from brazier.train._loggers import FileMetricLogger, MetricLogger, ProgressLogger, log_to_file
@@ -108,16 +115,10 @@ class Learner(Evaluator):
         strategy = strategy or (DistributedStrategy() if is_initialized() else SingleDeviceStrategy())
         ranks, interrupter = Ranks(strategy.process_group), interrupter or Interrupter()
         self._require_one_folder(ranks)
-        is_started = resumes(self.checkpointer, resume)
-        if is_started and self._restored is not None:
-            raise ValueError(
-                f"fit: resuming would undo `restore({self._restored})`. To train on from that epoch, give the model "
-                "and the optimizer to a learner with another folder. To go on from the newest, call `restore()` first."
-            )
-        if not isinstance(keep := keep or KeepNotable(), CheckpointStrategy):
-            raise TypeError(f"fit: keep must be a strategy such as `KeepLastN(3)`, not {keep!r}.")
-        summary = LearnerSummary(describe(self.metrics))
-        keep.keep([], summary)  # A misspelt metric is found now, and not after the first epoch.
+        way_out = "give the model and the optimizer to a learner with another folder"
+        is_started = resumes(self.checkpointer, resume, self._restored, way_out)
+        keep, summary = keep or KeepNotable(), LearnerSummary(describe(self.metrics))
+        require_keep(keep, summary)
         own_loggers = [] if self.folder is None else [FileMetricLogger(self.folder)]
         monitor = Monitor(summary, epochs, renderer or default_renderer(), [*own_loggers, *loggers], ranks)
         options = Options(
@@ -158,7 +159,7 @@ class Learner(Evaluator):
         if self.checkpointer is None:
             raise ValueError("restore: this learner has no `folder`.")
         self.load_state_dict(self.checkpointer.load(epoch))
-        self._restored = None if epoch in self.checkpointer.epochs()[-1:] else epoch
+        self._restored = unless_newest(self.checkpointer, epoch)
 
     def _parts(self) -> dict[str, Any]:
         parts = {"model": self.model, "optimizer": self.optimizer, "scheduler": self.scheduler, "scaler": self.scaler}
