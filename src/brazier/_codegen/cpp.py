@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import functools
 import struct
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from importlib import resources
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from brazier._codegen.lanes import LanePrinter, Lanes
 from brazier._core import dtypes
 from brazier._core.dtypes import DType, Number
 from brazier._core.errors import KernelError
@@ -22,8 +23,6 @@ from brazier._core.sizes import round_up
 from brazier._lang.ir import Block, Function, Instruction
 
 SYMBOL = "kernel"
-#: An expression for each lane.
-Lanes = list[str]
 
 _FLOATS = {dtypes.float32: "float", dtypes.float64: "double", dtypes.float16: "u16", dtypes.bfloat16: "u16"}
 _LANEWISE = {
@@ -73,7 +72,7 @@ def _literal(number: Number, dtype: DType) -> str:
     return f"(({_name(dtype)}){int(number) % (1 << 64):#x}ull)"
 
 
-class Printer(ABC):
+class Printer(LanePrinter):
     """Prints one kernel. The instruction `op` is printed by the method `print_op`."""
 
     device: ClassVar[str]
@@ -87,8 +86,8 @@ class Printer(ABC):
     prologue: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, function: Function) -> None:
+        super().__init__()
         self.function = function
-        self.lines: list[str] = []
         self.registers: dict[int, Lanes] = {}
         self.shared_bytes = 0
         self.count = 0
@@ -188,20 +187,8 @@ class Printer(ABC):
     def lanes_of(self, run: str, count: int) -> Lanes:
         return [f"{run}.x[{lane}]" for lane in range(count)]
 
-    def print_splat(self, i: Instruction, x: Lanes) -> Lanes:
-        return x * i.result.type.lanes
-
     def print_ramp(self, i: Instruction) -> Lanes:
         return [_literal(lane, i.result.type.dtype) for lane in range(i.result.type.lanes)]
-
-    def print_extract(self, i: Instruction, x: Lanes) -> Lanes:
-        return [x[i.attr]]
-
-    def print_pack(self, _: Instruction, *scalars: Lanes) -> Lanes:
-        return [each[0] for each in scalars]
-
-    def print_shuffle(self, i: Instruction, a: Lanes, b: Lanes) -> Lanes:
-        return [(a + b)[lane] for lane in i.attr]
 
     # Memory
 
@@ -276,15 +263,6 @@ class Printer(ABC):
 
     def print_variable(self, i: Instruction) -> Lanes:
         return [self.define(_name(i.result.type.dtype)) for _ in range(i.result.type.lanes)]
-
-    def print_set(self, _: Instruction, variable: Lanes, value: Lanes) -> None:
-        self.lines += [f"{name} = {x};" for name, x in zip(variable, value, strict=True)]
-
-    def print_if(self, i: Instruction, condition: Lanes) -> None:
-        for opening, block in zip((f"if ({condition[0]}) {{", "} else {"), i.blocks, strict=True):
-            self.lines.append(opening)
-            self.block(block)
-        self.lines.append("}")
 
     def print_loop(self, i: Instruction) -> None:
         self.lines.append("for (;;) {")

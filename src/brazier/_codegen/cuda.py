@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from brazier._codegen.cpp import Lanes, Printer, header
+from brazier._codegen.cpp import Printer, header
+from brazier._codegen.lanes import Lanes
 from brazier._core import dtypes
 from brazier._lang.ir import Instruction, walk
 

@@ -5,7 +5,8 @@ A warp is 32 threads on every GPU. Where a wavefront has 64, it holds two warps,
 
 from __future__ import annotations
 
-from brazier._codegen.cpp import Lanes, Printer, header
+from brazier._codegen.cpp import Printer, header
+from brazier._codegen.lanes import Lanes
 from brazier._lang.blocks import WARP
 from brazier._lang.ir import Instruction
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib import resources
 from typing import Any, NamedTuple
 
+from brazier._codegen.lanes import LanePrinter, Lanes
 from brazier._codegen.wgsl.accesses import Accesses
 from brazier._codegen.wgsl.features import Binding, Features
 from brazier._codegen.wgsl.meetings import needs_barrier, runnable
@@ -19,8 +20,6 @@ from brazier._lang.ir import Block, Function, Instruction, Register
 from brazier._lang.library import linked
 
 ENTRY = "main"
-#: An expression for each lane.
-Lanes = list[str]
 
 _OPERATIONS = {"add", "sub", "mul", "div", "rem", "and", "or", "xor", "shl", "shr", "min", "max", "neg"}
 _OPERATIONS |= {"lt", "le", "eq", "ne"}
@@ -60,12 +59,12 @@ def print_wgsl(function: Function, bindings: Sequence[Binding], features: Featur
     return _Printer(function, bindings, features).shader()
 
 
-class _Printer:
+class _Printer(LanePrinter):
     def __init__(self, function: Function, bindings: Sequence[Binding], features: Features) -> None:
+        super().__init__()
         self.function, self.bindings, self.features = function, bindings, features
         self.numbers = Numbers(features)
         self.layout = Layout(function.body, bindings, features)
-        self.lines: list[str] = []
         self.accesses = Accesses(self.numbers, self.define, self.lines.append)
         self.registers: dict[Register, Any] = {}
         self.constants: dict[Register, float] = {}
@@ -176,20 +175,8 @@ class _Printer:
 
     # Vectors
 
-    def print_splat(self, i: Instruction, x: Lanes) -> Lanes:
-        return x * i.result.type.lanes
-
     def print_ramp(self, i: Instruction) -> Lanes:
         return [self.define(self.numbers.literal(lane, i.result.type.dtype)) for lane in range(i.result.type.lanes)]
-
-    def print_extract(self, i: Instruction, x: Lanes) -> Lanes:
-        return [x[i.attr]]
-
-    def print_pack(self, _: Instruction, *scalars: Lanes) -> Lanes:
-        return [each[0] for each in scalars]
-
-    def print_shuffle(self, i: Instruction, a: Lanes, b: Lanes) -> Lanes:
-        return [(a + b)[lane] for lane in i.attr]
 
     # Memory
 
@@ -282,15 +269,6 @@ class _Printer:
 
     def print_get(self, _: Instruction, variable: Lanes) -> Lanes:
         return self.lanewise("{0}", variable)
-
-    def print_set(self, _: Instruction | None, variable: Lanes, value: Lanes) -> None:
-        self.lines += [f"{name} = {x};" for name, x in zip(variable, value, strict=True)]
-
-    def print_if(self, i: Instruction, condition: Lanes) -> None:
-        for opening, block in zip((f"if ({condition[0]}) {{", "} else {"), i.blocks, strict=True):
-            self.lines.append(opening)
-            self.block(block)
-        self.lines.append("}")
 
     def print_loop(self, i: Instruction) -> None:
         self.lines.append("loop {")
