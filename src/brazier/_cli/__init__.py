@@ -1,4 +1,7 @@
-"""The `brazier` command. Each subcommand is a module here."""
+"""The `brazier` command. Each subcommand has the module of its name, except `info`, which is in `devices`.
+
+`char_gpt` is the model of `demo`, and `supervisor` watches the job of `run`.
+"""
 
 import click
 

@@ -34,8 +34,8 @@ def _remembered(name: str) -> list[int]:
 def choose(problem: str, candidates: Sequence[T], prepare: Callable[[T], Callable[[], float]]) -> T:
     """The best candidate for `problem`, a text that names the hardware and the bucketed sizes.
 
-    `prepare` returns a function that runs a candidate on scratch memory and gives the seconds it took. The first
-    candidate is the default. One that runs out of memory drops out.
+    `prepare` returns a function that runs a candidate and gives the seconds it took. It is called several times. The
+    first candidate is the default. One that runs out of memory drops out.
     """
     name = disk_cache.key("autotune", problem, repr(candidates))
     choice = _remembered(name)

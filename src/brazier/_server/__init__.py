@@ -1,8 +1,8 @@
 """What `brazier serve` runs.
 
 `front` admits clients and relays their bytes, unread, to one `worker` process each. There a `session` obeys the
-commands. Nothing reaches a device until `decoding` has checked its types and `audit` has checked it against the shape
-rules and the `premises` that they take for granted.
+commands, and keeps the client's `definitions` of ops and traces. Nothing reaches a device until `decoding` has checked
+its types and `audit` has checked it against the shape rules and the `premises` that they take for granted.
 """
 
 from __future__ import annotations

@@ -22,7 +22,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 EVERYWHERE = frozenset(registry.TYPES)
 GPUS = EVERYWHERE & {"cuda", "rocm", "wgpu", "vulkan", "metal"}
-HOSTS = EVERYWHERE - GPUS
 _DEFAULT_DTYPES = {type: dtypes.float16 if type in GPUS else dtypes.bfloat16 for type in registry.TYPES}
 _NARROW = (dtypes.float16, dtypes.bfloat16)
 _ELIGIBLE = (*_NARROW, dtypes.float32)

@@ -1,7 +1,12 @@
 """Models without Python: `export` captures one as plain data, and `build` compiles that ahead of time.
 
-`_planning` runs the devices' planner, with the weights as constants. `_native` turns the plan into machine code or
-WebAssembly, and `_webgpu` into shaders. The files in `web` are the JavaScript around those two.
+| module | job |
+|---|---|
+| `_tables`, `_folding` | what is computed from the weights at export time |
+| `_planning`, `_fixed_weights`, `_arena` | the devices' planner, its choices for constant weights, and the memory |
+| `_native`, `_machines`, `_assembly`, `_objects` | from a plan to machine code or WebAssembly |
+| `_webgpu` | from a plan to shaders |
+| `_header`, `_javascript`, `web`, `_report` | the C and the JavaScript around a model, and what a build tells |
 """
 
 from __future__ import annotations

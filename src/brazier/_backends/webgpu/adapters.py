@@ -9,11 +9,8 @@ from brazier._core import settings
 from brazier._core.errors import DeviceError
 from brazier._runtime.webgpu.context import Context, adapters
 
-_DRIVERS = {
-    "wgpu": "Install your GPU's Vulkan driver. Debian's `mesa-vulkan-drivers` also has one that needs no GPU.",
-    "vulkan": "Install your GPU's Vulkan driver. Debian's `mesa-vulkan-drivers` also has one that needs no GPU.",
-    "metal": "Metal is part of macOS.",
-}
+_VULKAN = "Install your GPU's Vulkan driver. Debian's `mesa-vulkan-drivers` also has one that needs no GPU."
+_DRIVERS = {"wgpu": _VULKAN, "vulkan": _VULKAN, "metal": "Metal is part of macOS."}
 #: NVIDIA and AMD, whose subgroups have at least 32 threads. WebGPU promises only 4.
 _WIDE_VENDORS = (0x10DE, 0x1002)
 #: WebGPU does not tell. The figure only decides how finely work is divided.
