@@ -7,6 +7,7 @@
 | `recording`, `trace` | keeping ops in a trace, and when to cut it |
 | `remote` | the device that sends its traces to a server |
 | `stream`, `plans`, `timings` | running a trace as a plan, finding that plan, and reporting its times |
+| `rivals` | tuning the launches of a plan that repeats |
 | `cpu` | the device that runs plans on threads |
 | `queued`, `driver` | what all GPUs share, and what NVIDIA's and AMD's share beyond that |
 | `cuda`, `rocm`, `webgpu` | the GPUs |

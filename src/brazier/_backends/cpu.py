@@ -8,13 +8,13 @@ import functools
 import itertools
 import struct
 import time
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from brazier import _lang as lang
 from brazier._backends.plans import Sizes, Table
+from brazier._backends.rivals import HOT_RUN, fastest, require_same_bits
 from brazier._backends.stream import StreamBackend
 from brazier._codegen.llvm import SYMBOL, Assembly, print_llvm
 from brazier._core import dtypes, settings
@@ -29,7 +29,6 @@ from brazier._kernels.launch import Kernel, Launch
 from brazier._ops.op import Array
 from brazier._ops.signature import Signature, Spec
 from brazier._ops.value import Backend, Value
-from brazier._runtime import autotune
 from brazier._runtime.cpu import cores, host, jit
 from brazier._runtime.cpu.copying import copy_into
 from brazier._runtime.cpu.team import Team, allocate
@@ -38,8 +37,8 @@ from brazier._runtime.pool import Block, Pool, size_class
 _DIALECT = lang.Dialect(dtypes.int64, has_math=False)
 # About 50 ms of arithmetic. Between such stretches Python runs, and can raise KeyboardInterrupt.
 _WORK_PER_CALL = 5_000_000_000
-# A plan is tuned on this run, and spends at most about so long on it.
-_HOT_RUN, _TUNING_SECONDS = 3, 0.15
+# A plan spends about so long on tuning at most.
+_TUNING_SECONDS = 0.15
 
 
 def _address(array: Array) -> int:
@@ -117,7 +116,7 @@ class _Binding:
 
     @property
     def is_reentrant(self) -> bool:
-        return self.runs != _HOT_RUN  # Native code keeps the position, but tuning steps back.
+        return self.runs != HOT_RUN  # Native code keeps the position, but tuning steps back.
 
     def measure(self) -> list[float]:
         self.team.wake()
@@ -126,14 +125,14 @@ class _Binding:
     def finish(self) -> int:
         if self.is_parallel:
             self.team.wake()
-        if self.runs == _HOT_RUN:
+        if self.runs == HOT_RUN:
             self._tune()
         for stop in self.stops:
             self.team.run(*self.addresses, stop)
         return sum(1 << n for n, flag in enumerate(self.flag_words) if flag) if any(self.flag_words) else 0
 
     def dispatch(self, blocks: list[Block]) -> int:
-        if self.sizes.limits or self.runs <= _HOT_RUN or len(self.stops) > 1:
+        if self.sizes.limits or self.runs <= HOT_RUN or len(self.stops) > 1:
             return self.finish()
         self.team.post(*self.addresses, len(self.launches), (self, blocks))
         return 0
@@ -149,24 +148,20 @@ class _Binding:
         self.launches[position, 2] = launch.tasks
 
     def _tune(self) -> None:
-        """Races each launch against its rivals, on the real data, as the run reaches it. All give the same bits."""
+        """Races each launch against its rivals, on the real data, as the run reaches it."""
         spent = 0.0
         for position in range(self.position[0], len(self.launches)):
             launch = self.plan.launches[position]
             if launch.rivals and (spent < _TUNING_SECONDS or settings.CHECK_TUNING):
                 self.team.run(*self.addresses, position)
-                choices, started = [launch, *launch.rivals], time.perf_counter()
+                started = time.perf_counter()
                 if settings.CHECK_TUNING:
-                    self._compare(position, choices)
-                best = autotune.choose(
-                    launch.problem, range(len(choices)), functools.partial(self._trial, position, choices)
-                )
-                self._use(position, choices[best])
+                    self._compare(position, launch)
+                self._use(position, fastest(launch, functools.partial(self._trial, position)))
                 spent += time.perf_counter() - started
 
-    def _compare(self, position: int, choices: list[Launch]) -> None:
+    def _compare(self, position: int, launch: Launch) -> None:
         """Each starts from spoiled results, so that an element which it skips shows too."""
-        launch = choices[0]
         addresses = dict(zip(launch.parameters, self.words[self.table.places(launch)].tolist(), strict=True))
         results = [
             np.ctypeslib.as_array((ctypes.c_uint8 * evaluated(x.nbytes, self.sizes.given)).from_address(addresses[x]))
@@ -174,26 +169,23 @@ class _Binding:
         ]
         originals = [x.copy() for x in results]
 
-        def run(choice: int) -> list[Array]:
+        def run(choice: Launch) -> list[Array]:
             for x, original in zip(results, originals, strict=True):
                 x[:] = ~original
-            self._trial(position, choices, choice)()
+            self._trial(position, choice)
             return [x.copy() for x in results]
 
         try:
-            autotune.require_agreement(launch.problem, range(len(choices)), run, slack=0)
+            require_same_bits(launch, run)
         finally:
             for x, original in zip(results, originals, strict=True):
                 x[:] = original
             self._use(position, launch)
             self.position[0], self.runs = position, self.runs + 1
 
-    def _trial(self, position: int, choices: list[Launch], choice: int) -> Callable[[], float]:
-        def trial() -> float:
-            self._use(position, choices[choice])
-            return self._timed(position)
-
-        return trial
+    def _trial(self, position: int, launch: Launch) -> float:
+        self._use(position, launch)
+        return self._timed(position)
 
 
 class CpuBackend(StreamBackend):

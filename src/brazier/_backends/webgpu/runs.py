@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import struct
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from brazier._backends.plans import Sizes, Table
+from brazier._backends.rivals import HOT_RUN, fastest, require_same_bits
 from brazier._backends.webgpu.bindings import ALIGNMENT, arrange, bytes_of
 from brazier._codegen.wgsl import Shader
 from brazier._core import settings
@@ -19,15 +20,14 @@ from brazier._core.memo import Memo
 from brazier._core.sizes import evaluated, round_up
 from brazier._fusion.planner import Plan
 from brazier._kernels.launch import Buffer, Launch
-from brazier._runtime import autotune
 from brazier._runtime.pool import Block
 from brazier._runtime.webgpu.context import Pipeline, Span
 
 if TYPE_CHECKING:
     from brazier._backends.webgpu.backend import WebGpuBackend
 
-# A plan is tuned on this run, and spends about so long on it at most, compiling included.
-_HOT_RUN, _TUNING_SECONDS = 3, 2.0
+# A plan spends about so long on tuning at most, compiling included.
+_TUNING_SECONDS = 2.0
 
 
 class Code(NamedTuple):
@@ -179,7 +179,7 @@ class Binding:
 
     def finish(self) -> int:
         """Submits the launches. Index checks are looked at later, so that Python need not wait now."""
-        if self.executable.runs == _HOT_RUN:
+        if self.executable.runs == HOT_RUN:
             self._tune()
         self._run_to(len(self._steps))
         return 0
@@ -188,33 +188,27 @@ class Binding:
         return self.finish()  # The queue's order protects the blocks.
 
     def _tune(self) -> None:
-        """Races each launch against its rivals, on the real data, as the run reaches it. All give the same bits."""
+        """Races each launch against its rivals, on the real data, as the run reaches it."""
         deadline = time.perf_counter() + _TUNING_SECONDS
         for position in range(self._done, len(self._steps)):
             launch = self.plan.launches[position]
             if launch.rivals and (time.perf_counter() < deadline or settings.CHECK_TUNING):
                 self._run_to(position)
-                choices, numbers = [launch, *launch.rivals], range(1 + len(launch.rivals))
                 if settings.CHECK_TUNING:
-                    results = functools.partial(self._results, position, choices)
-                    autotune.require_agreement(launch.problem, numbers, results, slack=0)
-                best = autotune.choose(launch.problem, numbers, functools.partial(self._trial, position, choices))
-                self._use(position, choices[best])
+                    require_same_bits(launch, functools.partial(self._results, position))
+                self._use(position, fastest(launch, functools.partial(self._trial, position)))
 
     def _use(self, position: int, launch: Launch) -> None:
         self.executable.use(position, launch)
         self._steps[position] = self._step(position)
         self._send_arguments()
 
-    def _trial(self, position: int, choices: Sequence[Launch], choice: int) -> Callable[[], float]:
-        def trial() -> float:
-            self._use(position, choices[choice])
-            return self._seconds_of(functools.partial(self._context.submit, self._encoded([self._steps[position]] * 2)))
+    def _trial(self, position: int, launch: Launch) -> float:
+        self._use(position, launch)
+        return self._seconds_of(functools.partial(self._context.submit, self._encoded([self._steps[position]] * 2)))
 
-        return trial
-
-    def _results(self, position: int, choices: Sequence[Launch], choice: int) -> list[Any]:
+    def _results(self, position: int, launch: Launch) -> list[Any]:
         """The bytes of all that a candidate's buffers hold afterwards."""
-        self._trial(position, choices, choice)()
+        self._trial(position, launch)
         step = self._steps[position]
         return [self._context.read(*self._span(*each)) for each in (*step.direct, *step.gathered)]
