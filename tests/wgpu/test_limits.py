@@ -70,3 +70,10 @@ def test_spare_threads_do_not_report_an_index_that_a_result_has_replaced(wgpu):
     """The result lies where the dead indices did, and the last block has threads to spare, which read them again."""
     table = bz.arange(1000, 1010, device=wgpu)
     assert table[bz.tensor([3] * 5, device=wgpu)].tolist() == [1003] * 5
+
+
+@pytest.mark.wide
+@pytest.mark.skipif(sys.platform != "linux", reason="it is about Linux's loader")
+def test_opening_an_adapter_makes_no_llvm_global(wgpu):
+    code = "import brazier, ctypes as c; brazier.ones(1, device='wgpu'); print(hasattr(c.CDLL(None), 'LLVMShutdown'))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

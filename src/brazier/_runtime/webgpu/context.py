@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import logging
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import wgpu
+from wgpu.backends.wgpu_native.extras import set_instance_extras
 
 from brazier._core.counters import COUNTERS
 from brazier._core.errors import DeviceError, KernelError
@@ -29,6 +31,9 @@ _PIECE = 64 << 20
 @functools.cache
 def adapters() -> list[Any]:
     """The fastest kinds first. OpenGL shows the same hardware again, with less."""
+    # Mesa's OpenGL driver makes its LLVM global, which crashes a later import of another, such as PyTorch's Triton.
+    with contextlib.suppress(RuntimeError):  # The program has started wgpu itself.
+        set_instance_extras(backends=["Primary"])
     found = [each for each in wgpu.gpu.enumerate_adapters_sync() if "GL" not in each.info["backend_type"]]
     return sorted(found, key=lambda each: _KINDS.index(each.info["adapter_type"]))
 
