@@ -19,3 +19,11 @@ def test_a_function_is_right_to_a_few_units_in_the_last_place(wgpu, rng, name, d
     x = bz.tensor([*sizes, *-sizes, *_EDGES], dtype=dtype)
     expected = getattr(x.double().to("numpy"), name)().numpy()
     np.testing.assert_allclose(getattr(x.to(wgpu), name)().numpy(), expected, rtol=4 * bz.finfo(dtype).eps)
+
+
+def test_the_drivers_compiler_cancels_nothing(wgpu):
+    x = np.array([-3, -np.inf, 0, np.inf, np.nan, 4], np.float32)
+    formulas = [lambda x: x.sqrt() * x.sqrt(), lambda x: 1 / (1 / x), lambda x: 2 / x * x, lambda x: (x * x).sqrt()]
+    for formula in formulas:
+        expected = formula(bz.tensor(x, device="numpy")).numpy()
+        np.testing.assert_allclose(formula(bz.tensor(x, device=wgpu)).numpy(), expected, rtol=1e-6)

@@ -147,9 +147,13 @@ class _Printer(LanePrinter):
         return self.kept_apart(i, self.lanewise(self.numbers.operation(op, dtype), *args))
 
     def kept_apart(self, i: Instruction, x: Lanes) -> Lanes:
-        """Compilers turn `x - n * high - n * low` into one product, which loses the digits that two parts keep."""
+        """Compilers turn `x - n * high - n * low` into one product, which loses the digits that two parts keep.
+
+        They also cancel a root against its square, and a quotient against its divisor, which loses NaN.
+        """
         is_product = i.op == "mul" or (i.op, i.attr) == ("math", "fma")
-        if is_product and i.args[1] in self.constants:
+        may_cancel = i.result.type.dtype.is_floating_point and (i.op == "div" or (i.op, i.attr) == ("math", "sqrt"))
+        if may_cancel or (is_product and i.args[1] in self.constants):
             return self.lanewise(self.numbers.hidden(i.result.type.dtype), x)
         return x
 
