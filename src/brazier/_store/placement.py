@@ -23,7 +23,7 @@ from brazier._tensor.tensor import Tensor
 
 MapLocation: TypeAlias = Device | str | Mapping[Any, Device | str] | Callable[[Tensor, str], Tensor | None] | None
 
-_DEVICE_NAME = re.compile(r"[a-z][a-z0-9_]*(:[][\w:./-]{1,300})?")
+_DEVICE_NAME = re.compile(r"(torch:)?[a-z][a-z0-9_]*(:\d+)?|wss?://[][\w:./-]{1,300}")
 
 
 def placed(root: Any, map_location: MapLocation) -> Any:
