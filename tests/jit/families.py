@@ -29,6 +29,7 @@ FAMILIES = {
         new(5, 7) @ new(7, 3),
     ],
     "odd matmul": lambda new: with_gradients((a := new(301, 259)) @ (b := new(259, 333)), a, b),
+    "recurrent": lambda new: with_gradients(new(9, 128) @ (w := new(128, 128)) @ w @ w @ w, w),
     "convolution": lambda new: with_gradients(F.conv2d(x := new(2, 8, 6, 6), w := new(16, 8, 3, 3), padding=1), x, w),
     "quantized": lambda new: [F.linear(new(2, 256), new(24, 256).quantize(bz.quantization.QuantScheme("e2m1", 32)))],
     "sort": lambda new: list(new(3, 1000).sort()),

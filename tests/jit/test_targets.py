@@ -15,6 +15,7 @@ from tests.jit.tools import run_python
 
 ON_CPU = {name: family for name, family in FAMILIES.items() if name != "odd matmul"} | {
     "winograd": lambda new: with_gradients(F.conv2d(x := new(2, 64, 15, 16), w := new(64, 64, 3, 3), padding=1), x, w),
+    "streams": lambda new: [new(1100, 256) @ new(256)],
     "spare fields": lambda new: [
         F.linear(new(rows, 67), new(19, 67).quantize(bz.quantization.QuantScheme(value, 32)))
         for rows, value in [(21, "int2"), (2, "int4"), (1, "int8")]

@@ -109,6 +109,7 @@ class StreamBackend(RecordingBackend):
     def _block_for_input(self, nbytes: int) -> Block:
         self._uploaded += nbytes
         if self._uploaded > _MAX_UPLOADED_BYTES:  # A trace keeps all its inputs alive.
+            self._uploaded = 0
             self.flush()
         block = self.pool.take(size_class(nbytes))
         self.pool.note_peak()
@@ -137,11 +138,6 @@ class StreamBackend(RecordingBackend):
 
     def bounds(self, value: Value) -> tuple[int, int] | None:
         return value.buffer.bounds if type(value.buffer) is Block else None
-
-    def flush(self) -> None:
-        with self._lock:
-            self._uploaded = 0
-            super().flush()
 
     # Running
 

@@ -302,8 +302,8 @@ class Printer:
         return pointer
 
     def print_prefetch(self, i: Instruction, pointer: Operand, index: Operand) -> None:
-        for_reading_into_l2 = [Operand("i32", flag) for flag in "021"]
-        self.call("void", "llvm.prefetch.p0", self.print_offset(i, pointer, index), *for_reading_into_l2)
+        into_l2 = [Operand("i32", str(flag)) for flag in (int(i.attr), 2, 1)]
+        self.call("void", "llvm.prefetch.p0", self.print_offset(i, pointer, index), *into_l2)
 
     def masked_access(self, i: Instruction, lanes: int, address: Operand, mask: Operand | None) -> Any:
         """The type suffix, address and mask of a masked intrinsic. A scalar travels as a vector of one."""

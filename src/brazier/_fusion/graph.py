@@ -10,6 +10,7 @@ from brazier._core.device import Device
 from brazier._core.dtypes import DType
 from brazier._core.shapes import Order, Shape, dense_strides, reshaped_strides, with_size
 from brazier._core.sizes import Extent, Varying
+from brazier._fusion.sums import with_products_joined
 from brazier._kernels.target import Routine, Target, order_of
 from brazier._ops.elementwise import CAST, COPY, Elementwise
 from brazier._ops.indexing import PUT, TAKE
@@ -77,6 +78,10 @@ class Node(Operand):
     def _apply(self, op: Any, attrs: tuple[Any, ...], *inputs: Input) -> Any:
         return self.graph.apply(op, attrs, inputs)
 
+    def _total(self, others: Sequence[Any]) -> Any:
+        first, *rest = with_products_joined([self, *others])
+        return Operand._total(first, rest)
+
     def __repr__(self) -> str:
         return f"{type(self.op).__name__ if isinstance(self.op, Routine) else self.op}#{self.number}"
 
@@ -89,6 +94,8 @@ class Graph:
         self.nodes: list[Node] = []
         #: The slot of the trace's result that new nodes are made for.
         self.origin = 0
+        #: The right operands of the products so far.
+        self.multiplied: set[Node] = set()
         self._rewrites = rewrites
         self._known: dict[tuple[Any, ...], Any] = {}
 

@@ -117,6 +117,16 @@ def ask_the_target(graph: Graph, op: Any, attrs: Attrs, inputs: list[Node]) -> A
     return None if any(0 in x.shape for x in inputs) else graph.target.rewrite(op, attrs, inputs)
 
 
+def share_operands(graph: Graph, op: Any, attrs: Attrs, inputs: list[Node]) -> Any:
+    """A recurrent layer multiplies by one weight many times, so a target may prepare that weight once."""
+    if op is not CONTRACT:
+        return None
+    if inputs[1] in graph.multiplied:
+        return graph.target.repeated_product(inputs[0], inputs[1], attrs[0])
+    graph.multiplied.add(inputs[1])
+    return None
+
+
 REWRITES: tuple[Rewrite, ...] = (
     broadcast_constants,
     skip_empty_operands,
@@ -126,4 +136,5 @@ REWRITES: tuple[Rewrite, ...] = (
     merge_columns,
     normalise_reductions,
     ask_the_target,
+    share_operands,
 )

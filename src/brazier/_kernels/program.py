@@ -71,13 +71,14 @@ class Program(NamedTuple):
         loads = [step.args[0] for step in self.steps if step.kind == "load"]
         return loads + [store.index_step for store in self.stores]
 
-    def streams(self, axis: int) -> list[tuple[Any, Any, int]]:
-        """The buffer, offset and index of each access that runs along an axis, and goes elsewhere for each row."""
-        accesses = [(*step.attr, step.args[0]) for step in self.steps if step.kind == "load"]
-        accesses += [(store.buffer, store.offset, store.index_step) for store in self.stores]
+    def streams(self, axis: int) -> list[tuple[Any, Any, int, bool]]:
+        """Each access that runs along an axis and goes elsewhere for each row: buffer, offset, index, is a store."""
+        loads = [step for step in self.steps if step.kind == "load"]
+        accesses = [(step.attr[0], step.attr[1], step.args[0], False) for step in loads]
+        accesses += [(store.buffer, store.offset, store.index_step, True) for store in self.stores]
         return [
-            (buffer, offset, index)
-            for buffer, offset, index in accesses
+            (buffer, offset, index, is_store)
+            for buffer, offset, index, is_store in accesses
             if len(terms := self.steps[index].args) > 1
             and all(self.steps[term].kind == "axis" for term in terms)
             and is_static(self.stride(index, axis), 1)

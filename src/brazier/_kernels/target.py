@@ -12,6 +12,7 @@ from brazier._core.sizes import Extent, current
 from brazier._kernels.launch import Launch
 from brazier._kernels.program import Product, Program
 from brazier._ops.op import Op
+from brazier._ops.products import Roles
 
 #: The shape, dtype and layout of each result.
 Results = list[tuple[Shape, DType, Order | None]]
@@ -52,12 +53,18 @@ class Routine(ABC):
 class Target(ABC):
     #: Unrelated stages of up to so many points share a kernel, as a launch costs more than they do.
     small_stage = 0
+    #: Whether that goes for the parts of a tensor too. They lie at even distances, which crowds a CPU's cache sets.
+    gathers_pieces = True
     #: Stages are not joined into a kernel that reads more buffers than this.
     most_loads = 40
 
     @abstractmethod
     def rewrite(self, op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
         """The result of an op by other means, or None to leave it as it is."""
+
+    def repeated_product(self, a: Any, b: Any, roles: Roles) -> Any:
+        """Like `rewrite`, for a contraction whose `b` an earlier one has read."""
+        return None
 
     @abstractmethod
     def reduction_parts(self, kept: Extent, reduced: Extent, *, by_columns: bool) -> int:

@@ -50,9 +50,9 @@ class Pointer(Register):
         """The same memory as elements of another type."""
         return active().pure(Pointer, "reinterpret", self.type._replace(dtype=dtype), self)
 
-    def prefetch(self, index: Expr) -> None:
-        """Starts to fetch an element into the cache. Any index is safe."""
-        active().effect("prefetch", self, _index(index))
+    def prefetch(self, index: Expr, to_write: bool = False) -> None:
+        """Starts to fetch an element into the cache, and with `to_write` out of other cores'. Any index is safe."""
+        active().effect("prefetch", self, _index(index), attr=to_write)
 
 
 def _index(index: Expr) -> Value:

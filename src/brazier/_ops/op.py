@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
@@ -117,6 +119,10 @@ class Operand:
 
     def _apply(self, op: Op, attrs: tuple[Any, ...], *inputs: Input) -> Any:
         raise NotImplementedError
+
+    def _total(self, others: Sequence[Operand]) -> Any:
+        """Its sum with others of its shape. The planner's nodes may find a better way than one by one."""
+        return functools.reduce(operator.add, others, self)
 
     def __add__(self, other: Input) -> Any:
         return self._apply(OPS["add"], (), self, other)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -201,4 +199,4 @@ def sum_to(x: Operand, shape: Shape) -> Any:
 
 
 def total(terms: Sequence[Operand]) -> Any:
-    return functools.reduce(operator.add, terms)
+    return terms[0]._total(terms[1:])

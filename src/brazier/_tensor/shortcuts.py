@@ -38,25 +38,28 @@ def shortcut(op, attrs, {operands}):
     {read_values}
     with backend._lock:
         trace = backend._current.trace
-        if (
-            trace is None or backend._is_busy or trace.run is not None or len(trace.log) >= trace.limit
-            or (signature.seconds and trace.heavy_ops in EARLY_CUTS)
-        ):
+        if backend._is_busy:
             return base.apply(op, attrs, {operands})
         backend._is_busy = True
         try:
+            if trace is None or trace.run is not None or len(trace.log) >= trace.limit:
+                trace = backend._trace_for(signature)
+            elif signature.seconds:
+                if trace.heavy_ops in EARLY_CUTS:
+                    trace = backend._trace_for(signature)
+                else:
+                    trace.seconds += signature.seconds
+                    trace.heavy_ops += 1
             results = trace.results
             {find_slots}
             {make_values}
             trace.log += (signature, {slots})
         except BaseException:
-            trace.roll_back()
+            if trace is not None:
+                trace.roll_back()
             raise
         finally:
             backend._is_busy = False
-    if signature.seconds:
-        trace.seconds += signature.seconds
-        trace.heavy_ops += 1
     tensor = new(base._tensor_class)
     tensor._cell = cell = new(Cell)
     cell.value = result0

@@ -18,6 +18,7 @@ from brazier._kernels.launch import Buffer, Launch, Strided, launch
 from brazier._kernels.program import Product, Program
 from brazier._ops.convolution import CONV_TRANSPOSE, CONV_WEIGHT, CONVOLUTION
 from brazier._ops.op import Op
+from brazier._ops.products import Roles
 from brazier.export._folding import strided
 from brazier.export._machines import Machine
 
@@ -42,6 +43,9 @@ class FixedWeightsTarget(CpuTarget):
         ):
             return None
         return super().rewrite(op, attrs, inputs)
+
+    def repeated_product(self, a: Any, b: Any, roles: Roles) -> Any:
+        return None  # Weights are stored packed anyway.
 
     def contraction(self, product: Product, epilogue: Program) -> Launch:
         tile, b = self._fitted_tile(product), product.b

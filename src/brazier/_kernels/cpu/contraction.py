@@ -80,6 +80,17 @@ def _pack_rows(target: Pointer, tile: Tile, depth: int, source: Pointer, step: E
 
 
 @lang.function
+def _copy_panels(
+    target: Pointer, tile: Tile, depth: int, source: Pointer, step: Expr, length: Expr, columns: Expr
+) -> None:
+    """Whole panels of adjacent columns. It reads along the rows of `b`, where the processor fetches ahead."""
+    for k in range(length):
+        for column in range(0, columns, tile.width):
+            for at in unroll(0, tile.width, tile.lanes):
+                target.store(column * depth + k * tile.width + at, source.load(k * step + column + at, tile.lanes))
+
+
+@lang.function
 def _fetch(start: Pointer, step: Expr, first: Expr, last: Expr, length: Expr) -> None:
     """Starts to fetch some of the stretches of memory that a block of `b` consists of."""
     for stretch in range(first, last):
@@ -88,15 +99,15 @@ def _fetch(start: Pointer, step: Expr, first: Expr, last: Expr, length: Expr) ->
 
 
 @lang.function
-def _fetch_tile(
+def fetch_tile(
     start: Point, width: int, batch: list[Expr], sizes: Shape, rows: tuple[Expr, Expr], column: Expr
 ) -> None:
     """Starts to fetch what the epilogue will read and write for one tile, while its sums are being made."""
     for row in range(rows[0], rows[1]):
         point = start.at(dict(enumerate([*batch, *unravel(row, sizes), column])))
-        for buffer, offset, index in start.program.streams(len(start.program.outer) - 1):
+        for buffer, offset, index, is_store in start.program.streams(len(start.program.outer) - 1):
             for at in unroll(0, width, 64 // buffer.dtype.itemsize):
-                (buffer + offset).prefetch(point[index] + at)
+                (buffer + offset).prefetch(point[index] + at, is_store)
 
 
 @lang.kernel
@@ -130,7 +141,12 @@ def contraction(product: Product, epilogue: Program, blocking: Blocking, task_ro
         for run in range(runs):
             place = [*unravel(first_run + run, product.inner[:-1]), first_k]
             run_offsets[run] = dot(place, a_inner)
-            for column in range(0, columns, tile.width):
+            done: Expr = 0
+            if product.codes is None and lang.is_static(b_column, 1):
+                done = split(columns, tile.width)[0] * tile.width
+                whole = panels + run * depth * tile.width
+                _copy_panels(whole, tile, blocking.depth, b + dot(place, b_inner), b_inner[-1], depth, done)
+            for column in range(done, columns, tile.width):
                 target = panels + column * blocking.depth + run * depth * tile.width
                 source, sizes = b + dot(place, b_inner) + column * b_column, (depth, min(tile.width, columns - column))
                 if product.codes is None:
@@ -173,7 +189,7 @@ def contraction(product: Product, epilogue: Program, blocking: Blocking, task_ro
                     fetched = fetched + quota
                 if blocking.fetches_tiles and block == blocks - 1:
                     span = (first_row + row, first_row + min(row + tile.rows, rows))
-                    _fetch_tile(start, tile.width, batch, product.rows, span, first_column + panel * tile.width)
+                    fetch_tile(start, tile.width, batch, product.rows, span, first_column + panel * tile.width)
                 if blocking.packs_a:
                     totals = accumulate(tile, totals, lines, tile.rows, right, tile.width, runs * depth)
                 else:

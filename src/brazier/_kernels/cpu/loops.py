@@ -15,6 +15,7 @@ from brazier._lang import Expr, first_lanes, is_static, unravel, unroll
 
 _LONGEST_KEPT_ROW = 1 << 14
 _AHEAD_BYTES = 4096
+_STREAMS = 4
 
 
 def _place(point: Point, axes: Sequence[int], position: Expr) -> Point:
@@ -22,12 +23,12 @@ def _place(point: Point, axes: Sequence[int], position: Expr) -> Point:
     return point.at(dict(zip(axes, unravel(position, [sizes[axis] for axis in axes]), strict=True)))
 
 
-def _fetch_ahead(point: Point, axis: int, count: int) -> None:
-    """The processor's own prefetching stops at the end of each page."""
-    for buffer, offset, index in point.program.streams(axis):
+def _fetch_ahead(point: Point, axis: int, count: int, distance: int = _AHEAD_BYTES) -> None:
+    """For a processor whose own prefetching stops at the end of each page."""
+    for buffer, offset, index, _ in point.program.streams(axis):
         size = buffer.dtype.itemsize
         for at in range(0, count, 64 // size):
-            (buffer + offset).prefetch(point[index] + (at + _AHEAD_BYTES // size))
+            (buffer + offset).prefetch(point[index] + (at + distance // size))
 
 
 @lang.function
@@ -73,7 +74,7 @@ def _fold_rows(
 
 
 @lang.kernel
-def rows(program: Program, axis: int, lanes: int, is_large: bool, rows_per_task: Expr) -> None:
+def rows(program: Program, axis: int, lanes: int, fetches: bool, rows_per_task: Expr) -> None:
     everywhere, once = split_stores(program)
     start, count = Point(program), numel(program.outer)
     start.hoist(unroll(len(program.steps)))
@@ -98,11 +99,56 @@ def rows(program: Program, axis: int, lanes: int, is_large: bool, rows_per_task:
                 return here
 
             if reductions or stores:
-                fetches = is_large and [reductions] == program.passes()[:1]
-                results = _fold_rows(point, axis, lanes, reductions, stores, visit, fetches)
+                is_first = [reductions] == program.passes()[:1]
+                results = _fold_rows(point, axis, lanes, reductions, stores, visit, fetches and is_first)
                 point.values.update(zip(reductions, results, strict=True))
             saved.extend(fresh)
         point.store(once)
+
+
+@lang.kernel
+def streamed_rows(program: Program, lanes: int, fetches: bool, rows_per_task: Expr) -> None:
+    """`rows` for one sum over rows that come from memory, as a matrix times a vector is.
+
+    A core gets more bandwidth from several streams than from one, so it takes rows from distant parts of its task.
+    """
+    ((reduction,),), (length,), axis = program.passes(), program.inner, len(program.outer)
+    start, outer = Point(program), unroll(axis)
+    start.hoist(unroll(len(program.steps)))
+    first_row = lang.special("task") * rows_per_task
+    end = min(first_row + rows_per_task, numel(program.outer))
+    gap = lang.pieces(end - first_row, _STREAMS)
+    sums = lang.allocate(program.steps[reduction].dtype.widened, _STREAMS)
+    for row in range(first_row, first_row + gap):
+        points = [_place(start, outer, min(row + n * gap, end - 1)) for n in unroll(_STREAMS)]
+        for point in points:
+            point.hoist(program.needed_for(roots(program, reductions=[reduction]), point.values))
+        totals = [start.across(None, 0, lanes).identity(reduction)] * _STREAMS
+        for first in range(0, length, lanes):
+            for point in points if fetches else ():
+                _fetch_ahead(point.at({axis: first}), axis, lanes, _AHEAD_BYTES // _STREAMS)
+            totals = [
+                p.across(axis, first, lanes).accumulate(reduction, x) for p, x in zip(points, totals, strict=True)
+            ]
+        for n in unroll(_STREAMS):
+            sums[n] = lang.fold_lanes(totals[n], lambda a, b: start.combine(reduction, a, b))
+        for n in range(lang.pieces(end - row, gap)):
+            here = _place(start, outer, row + n * gap)
+            here.values[reduction] = sums[n]
+            here.store(program.stores)
+
+
+def can_stream(program: Program, lanes: int) -> bool:
+    """Whether `streamed_rows` takes a program. Its spare streams repeat a row, so it must check no index."""
+    return (
+        len(program.inner) == 1
+        and isinstance(program.inner[0], int)
+        and program.inner[0] % lanes == 0
+        and list(map(len, program.passes())) == [1]
+        and not split_stores(program)[0]
+        and all(step.kind != "checked" for step in program.steps)
+        and program.cost(program.needed_for(roots(program, reductions=program.passes()[0]))) <= 12
+    )
 
 
 @lang.function

@@ -10,9 +10,9 @@ from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._core.shapes import numel
 from brazier._core.sizes import Extent, ceil_div, current, larger, round_up, smaller
-from brazier._kernels.cpu import loops, routines
+from brazier._kernels.cpu import loops, recurrent, routines
 from brazier._kernels.cpu.contraction import Blocking, contraction
-from brazier._kernels.cpu.tiles import Tile
+from brazier._kernels.cpu.tiles import LINE, Tile
 from brazier._kernels.cpu.winograd import Winograd
 from brazier._kernels.launch import Launch, Runtime, launch
 from brazier._kernels.program import Product, Program
@@ -33,13 +33,17 @@ from brazier._runtime.cpu.host import Processor
 
 # Less work than this is not worth another thread's cache misses, nor the compiler's time for an unrolled loop.
 _WORK_PER_TASK = 60_000
+#: A thread's share is cut further only past this. A task that another thread takes over drags its memory along.
+_WORK_PER_SPARE_TASK = 500_000
 _FLOPS_PER_TASK = 400_000
-_DEPTH, _ROWS = 256, 384
+_ROWS = 384
 _MOST_CACHE = 512 << 10
 _MERGE_SORT = MergeSort(stretch=512, workers=16, threads=1)
 
 
 class CpuTarget(Target):
+    small_stage, gathers_pieces = 1 << 14, False
+
     def __init__(self, processor: Processor, threads: int) -> None:
         self._processor = processor
         self._threads = threads
@@ -75,18 +79,19 @@ class CpuTarget(Target):
             return [cast(each, grad.dtype) for each in grads]
         return None
 
+    def repeated_product(self, a: Any, b: Any, roles: Roles) -> Any:
+        return recurrent.by_panels(a, b, roles, self._tile(a.dtype).width)
+
     def reduction_parts(self, kept: Extent, reduced: Extent, *, by_columns: bool) -> int:
         if by_columns:  # A part should stay in the cache while tasks take its columns in turn.
             rows = max(32, min(512, (1 << 15) // max(1, current(kept))))
             return min(256, current(reduced) // rows) if reduced >= max(256, 2 * rows) else 1
         return min(256, current(reduced) >> 14) if reduced >= 1 << 16 and (kept < 16 or reduced >= 1 << 20) else 1
 
-    def _tasks(self, work: int, least: int) -> int:
-        return (
-            1
-            if work < 2 * least or self._threads == 1
-            else min(8, ceil_div(work, least * self._threads)) * self._threads
-        )
+    def _tasks(self, work: int) -> int:
+        if work < 2 * _WORK_PER_TASK or self._threads == 1:
+            return 1
+        return min(8, ceil_div(work, _WORK_PER_SPARE_TASK * self._threads)) * self._threads
 
     def loops(self, program: Program) -> Launch:
         axis, work, rank = program.vector_axis(), program.work(), len(program.outer)
@@ -94,12 +99,16 @@ class CpuTarget(Target):
         lanes = self._processor.vector_bytes // 4
         if isinstance(size, int):
             lanes = min(lanes, 1 << (size - 1).bit_length())
-        tasks = self._tasks(work, _WORK_PER_TASK)
+        tasks = self._tasks(work)
         if axis is not None and axis >= rank:
             count = numel(program.outer)
             per_task = larger(1, ceil_div(count, tasks))
             is_large = 4 * current(count) * current(numel(program.inner)) > 2 * _MOST_CACHE
-            options = (program, axis, lanes, is_large, Runtime(per_task))
+            fetches = is_large and not self._processor.fetches_across_pages
+            if is_large and current(per_task) >= 16 and loops.can_stream(program, LINE):
+                streamed = (program, LINE, fetches, Runtime(per_task))
+                return launch(loops.streamed_rows, *streamed, tasks=ceil_div(count, per_task), work=work)
+            options = (program, axis, lanes, fetches, Runtime(per_task))
             return launch(loops.rows, *options, tasks=ceil_div(count, per_task), work=work)
         if not program.inner and is_long(program) and isinstance(size, int) and size % (2 * lanes) == 0:
             lanes *= 2
@@ -134,20 +143,24 @@ class CpuTarget(Target):
 
     def _blocking(self, product: Product, epilogue: Program) -> Blocking:
         tile, length, runs = self._fitted_tile(product), product.inner[-1], numel(product.inner[:-1])
+        # In a small cache, shallow blocks leave room for enough columns to repay each load of `a`.
+        most = 128 if self._processor.l2_bytes <= _MOST_CACHE else 256
         if isinstance(length, int) and isinstance(runs, int):
-            run = min(length, round_up(ceil_div(length, ceil_div(length, _DEPTH)), 16))
-            group = ceil_div(runs, ceil_div(runs, _DEPTH // run)) if run == length else 1
+            run = min(length, round_up(ceil_div(length, ceil_div(length, most)), 16))
+            group = ceil_div(runs, ceil_div(runs, most // run)) if run == length else 1
             depth, is_single = group * run, group == runs and run == length
         else:
-            run = larger(1, smaller(length, _DEPTH))
-            group, depth, is_single = ceil_div(_DEPTH + 1, run + 1), 2 * _DEPTH, False
+            run = larger(1, smaller(length, most))
+            group, depth, is_single = ceil_div(most + 1, run + 1), 2 * most, False
             group = smaller(group, 1) if runs == 1 else group
         if product.codes is not None:  # Whole words are decoded, even where the last has fields to spare.
             depth = round_up(depth, product.codes.value.per_word)
         # Panels gain nothing from a larger cache, where they only crowd out the core's other hardware thread.
         cache = min(self._processor.l2_bytes, _MOST_CACHE)
         looks_ahead = _is_worth_fetching(product, cache)
-        fits = cache // (3 if looks_ahead else 2) // (depth * product.dtype.itemsize) // tile.width
+        # Rows of `b` that lie a power of two apart can use only a part of the cache's sets.
+        room = min(cache // 3, self._processor.l2_bytes // 6) if looks_ahead else cache // 2
+        fits = room // (depth * product.dtype.itemsize) // tile.width
         columns = tile.width * max(1, min(fits, 512 // tile.width, ceil_div(current(product.columns), tile.width)))
         _, a_rows, a_inner = product.a_strides()
         packs_a = tuple(a_rows) == (1,) and abs(current(a_inner[-1])) >= 256
@@ -156,6 +169,10 @@ class CpuTarget(Target):
         return Blocking(tile, rows, columns, depth, group, run, is_single, packs_a, looks_ahead, fetches_tiles, lanes)
 
     def contraction(self, product: Product, epilogue: Program) -> Launch:
+        if recurrent.has_panels(product, (full := self._tile(product.dtype)).width):
+            lanes = min(full.width, full.lanes * (1 + is_long(epilogue)))
+            threads = 1 if product.work() < _FLOPS_PER_TASK else self._threads
+            return recurrent.launch_panels(product, epilogue, full, lanes, threads, self._processor.l2_bytes)
         blocking, work = self._blocking(product, epilogue), product.work()
         tile, batch, rows = blocking.tile, numel(product.batch), numel(product.rows)
         least_rows = 1 if blocking.is_single else ceil_div(current(rows), blocking.rows)
@@ -200,7 +217,7 @@ def _is_worth_fetching(product: Product, cache_bytes: int) -> bool:
     """Whether `b` is large, is used by few rows, and has blocks that are evenly spaced stretches of memory."""
     inner = product.b_strides()[2]
     is_even = all(inner[n] == inner[n + 1] * product.inner[n + 1] for n in range(len(inner) - 1))
-    nbytes = current(product.columns * numel(product.inner)) * product.b.buffer.dtype.itemsize
+    nbytes = current(numel((*product.batch, product.columns, *product.inner))) * product.b.buffer.dtype.itemsize
     return product.codes is None and is_even and nbytes > cache_bytes and current(numel(product.rows)) <= 512
 
 

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 from brazier import _lang as lang
 from brazier._lang import Expr, Pointer, Value, first_lanes, is_static, unroll
 
+#: The float32 elements in a cache line.
+LINE = 16
+
 
 class Tile(NamedTuple):
     """`rows` by `vectors` accumulators of `lanes` lanes each."""

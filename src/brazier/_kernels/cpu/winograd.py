@@ -13,6 +13,7 @@ from brazier import _lang as lang
 from brazier._core import dtypes
 from brazier._core.shapes import Order, Shape, numel
 from brazier._core.sizes import ceil_div, current, larger
+from brazier._kernels.cpu.tiles import LINE
 from brazier._kernels.launch import Launch, Runtime, Strided, launch
 from brazier._kernels.program import is_multiple
 from brazier._kernels.target import Results, Routine
@@ -72,7 +73,9 @@ class _Transform(Routine):
     ) -> list[Launch]:
         shape, tiles = nodes[0].shape, numel(nodes[0].shape[:3])
         per_task = larger(1, ceil_div(tiles, 4 * self._threads))
-        arguments = (matrix, shape, operands[0], results[0], self._lanes, Runtime(per_task))
+        # A tile's positions tend to share one cache set, so each line is finished at once.
+        lanes = LINE if isinstance(shape[-1], int) and shape[-1] % LINE == 0 else self._lanes
+        arguments = (matrix, shape, operands[0], results[0], lanes, Runtime(per_task))
         return [launch(transform, *arguments, tasks=ceil_div(tiles, per_task), work=4 * current(numel(shape)))]
 
 

@@ -24,6 +24,11 @@ class Processor(NamedTuple):
     #: Whether it has instructions that convert float16.
     converts_half: bool = True
 
+    @property
+    def fetches_across_pages(self) -> bool:
+        """Whether it follows a stream of loads into the next page by itself. Hints then only slow it down."""
+        return self.name.startswith("znver")
+
 
 def architecture() -> str:
     """That of this process, such as "x86_64" or "aarch64". Under emulation, `platform.machine()` may name another."""

@@ -9,8 +9,9 @@ from brazier._ops.indexing import take_along
 from brazier._ops.losses import CROSS_ENTROPY
 from brazier._ops.promotion import require_floating, require_index
 from brazier._tensor import pointwise
-from brazier._tensor.base import apply, require_tensor
+from brazier._tensor.base import require_tensor
 from brazier._tensor.indexing import check_range
+from brazier._tensor.shortcuts import apply_tt
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._activations import logsigmoid
 from brazier.nn.functional._linear import linear
@@ -113,7 +114,7 @@ def cross_entropy(
     if not is_soft and weight is None and not label_smoothing:
         require_index(op, target)
         check_range(op, target, shape[1], ignored=ignore_index)
-        return apply(CROSS_ENTROPY, (ignore_index, reduction), input, target)
+        return apply_tt(CROSS_ENTROPY, (ignore_index, reduction), input, target)
     logs = input.log_softmax(1, input.dtype.widened)
     if not is_soft:
         return _negative_log_likelihood(op, logs, target, weight, ignore_index, reduction, label_smoothing).to(

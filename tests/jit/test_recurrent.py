@@ -1,0 +1,54 @@
+"""Weights that one plan multiplies by again and again, and the sums that are their gradients."""
+
+import pytest
+
+import brazier as bz
+from brazier.nn import functional as F
+from tests.conformance.compare import assert_close
+from tests.jit.tools import normal
+
+PRODUCTS = {
+    "linear": F.linear,
+    "matmul": lambda h, weight: h @ weight,
+    "transposed": lambda h, weight: h @ weight.t(),
+}
+
+
+def unrolled(device, form, rows, width=128, steps=6, dtype=bz.float32):
+    weight = (normal(device, width, width) / width**0.5).to(dtype).requires_grad_()
+    state = first = normal(device, *rows, width).to(dtype).requires_grad_()
+    for step in range(steps):
+        state = (PRODUCTS[form](state, weight) + normal(device, *rows, width, seed=step + 1).to(dtype)).tanh()
+    grads = bz.autograd.grad(state, (first, weight), normal(device, *rows, width, seed=99).to(dtype))
+    return [each.detach().cpu().numpy() for each in (state, *grads)]
+
+
+def check(device, *arguments, **options):
+    results = [unrolled(each, *arguments, **options) for each in (device, "numpy")]
+    for actual, expected in zip(*results, strict=True):
+        assert_close(actual, expected, summed=True, slack=4)
+
+
+@pytest.mark.parametrize(("form", "rows"), [("linear", (33,)), ("matmul", (2, 5)), ("transposed", (3,))])
+def test_values_and_gradients(device, form, rows):
+    check(device, form, rows)
+
+
+@pytest.mark.parametrize("dtype", [bz.bfloat16, bz.float64])
+def test_other_dtypes(device, dtype):
+    if not bz.device(device).supports_dtype(dtype):
+        pytest.skip(f"{device} has no {dtype}")
+    check(device, "linear", (8,), dtype=dtype)
+
+
+@pytest.mark.wide
+def test_the_batch_may_change_from_call_to_call(device):
+    for rows in (20, 17, 26, 9, 2):
+        check(device, "linear", (rows,))
+
+
+def test_a_weights_gradient_is_one_product():
+    steps = 12
+    with bz.profiler.profile() as profile:
+        unrolled("cpu", "linear", (8,), steps=steps)
+    assert sum("product" in event.name for event in profile.events()) == 2 * steps + 1
