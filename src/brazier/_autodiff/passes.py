@@ -96,14 +96,13 @@ def plan_pass(
     place = dict(zip(nodes, range(len(nodes)), strict=True)).get
     if stops:
         nodes[len(nodes) - len(wanted) :] = [_END] * len(wanted)
-    signatures, kept, sources = list(map(_signature, nodes)), list(map(_kept, nodes)), list(map(_sources, nodes))
     seeded, chosen = tuple(map(place, roots)), tuple(map(place, wanted))
     # A signature tells how many sources its node has, so they need no separators.
-    key = (*signatures, *kept, *map(place, itertools.chain.from_iterable(sources)), seeded, tuple(specs), chosen)
+    sources = map(place, itertools.chain.from_iterable(map(_sources, nodes)))
+    key = (*map(_signature, nodes), *map(_kept, nodes), *sources, seeded, chosen, *specs)
     if (known := _KNOWN.get(key)) is None:
-        links = [
-            (signature, own, *map(place, each)) for signature, own, each in zip(signatures, kept, sources, strict=True)
-        ]
+        signatures = key[: len(nodes)]
+        links = [(node.signature, node.kept, *map(place, node.sources)) for node in nodes]
         steps = _steps(links, dict(zip(seeded, specs, strict=True)), chosen)
         is_ordinary = all(each is None or (type(each) is Signature and not each.is_complex) for each in signatures)
         known = _KNOWN.keep(key, _Known(Boxed(steps), [bool(step.saved) for step in steps], is_ordinary))

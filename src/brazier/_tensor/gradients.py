@@ -23,6 +23,7 @@ from brazier._ops.signature import NUMBERS, Boxed, signature_of
 from brazier._ops.value import Value
 from brazier._tensor import anomalies, autocasting, conversion, writes
 from brazier._tensor.base import TensorBase, apply, node_of, value_of, wrap
+from brazier._tensor.shortcuts import apply_f
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
@@ -57,7 +58,7 @@ def _seed(op: str, output: Tensor, given: Tensor | None) -> Tensor:
             )
         if spec.dtype.is_complex:
             raise DTypeError(f"{op}: the output is complex. Take a real loss, as with `abs()`, or pass its gradient.")
-        return apply(FULL, (spec.shape, spec.dtype, spec.device), 1)
+        return apply_f(FULL, (spec.shape, spec.dtype, spec.device), 1.0)
     if given.shape != output.shape:
         raise ShapeError(
             f"{op}: the gradient is {tuple(given.shape)}, but must be {tuple(output.shape)} like its output."
@@ -162,6 +163,9 @@ def _is_plain(backward_pass: Pass, seeds: list[tuple[int, Tensor]]) -> bool:
 def _planned(
     op: str, outputs: Tensors, given: Seeds, targets: Collection[Node] | None, stops: bool = False
 ) -> tuple[Pass, list[tuple[int, Tensor]]]:
+    if isinstance(outputs, TensorBase) and given is None and targets is None:  # The usual call, without the lists.
+        root, seed = _tracked_node(op, outputs), _seed(op, outputs, None)
+        return plan_pass((root,), (outputs._spec,), None), [(0, seed)]  # No node is later than the root.
     listed = _listed(outputs)
     roots = [_tracked_node(op, output) for output in listed]
     starts = [None] * len(listed) if given is None else _listed(given)

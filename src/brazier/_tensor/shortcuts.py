@@ -154,6 +154,7 @@ def _shortcut(kinds: str, results: int = 1) -> Callable[..., Tensor]:
     return scope["shortcut"]
 
 
+apply_f = _shortcut("f")
 apply_t = _shortcut("t")
 apply_tt = _shortcut("tt")
 apply_tf = _shortcut("tf")

@@ -74,6 +74,7 @@ class Adam(FusedOptimizer):
     def _update(self, group: Group) -> None:
         amsgrad, states = group["amsgrad"], self.state
         batches: defaultdict[tuple[Device, int], list[Tensor]] = defaultdict(list)
+        last_device, last_step = None, 0
         for parameter in group["params"]:
             grad = get_grad(parameter)
             if grad is None:
@@ -81,8 +82,11 @@ class Adam(FusedOptimizer):
             state = states[parameter]
             if not state:
                 state.update(step=0, exp_avg=new_state(parameter), exp_avg_sq=new_state(parameter))
-            step = state["step"] = int(state["step"]) + 1
-            rows = batches[parameter._spec.device, step]
+            step = state["step"]
+            step = state["step"] = step + 1 if type(step) is int else int(step) + 1
+            if step != last_step or parameter._spec.device is not last_device:
+                last_device, last_step = parameter._spec.device, step
+                rows = batches[last_device, step]
             rows += grad, parameter, state["exp_avg"], state["exp_avg_sq"]
             if amsgrad:
                 if "max_exp_avg_sq" not in state:

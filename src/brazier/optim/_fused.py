@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -14,6 +15,8 @@ from brazier._tensor.creation import zeros_like
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.writes import overwrite
 from brazier.optim.optimizer import Closure, Group, Optimizer
+
+_is_complex = operator.attrgetter("_spec.dtype.is_complex")
 
 
 def require_not_negative(optimizer: Optimizer, **options: Any) -> None:
@@ -56,7 +59,7 @@ def run_update(
     """`rows` holds a gradient, its parameter and `states` tensors of state, for one parameter after another."""
     targets = rows.copy()
     del targets[:: states + 2]
-    if not group["differentiable"] and not any(grad._spec.dtype.is_complex for grad in rows[:: states + 2]):
+    if not group["differentiable"] and not any(map(_is_complex, rows[:: states + 2])):
         try:
             overwrite(targets, op, (states, options), numbers, rows)
         except DeviceError:
