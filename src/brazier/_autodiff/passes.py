@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from brazier._autodiff.tape import Node
@@ -93,7 +93,7 @@ def plan_pass(
     else:
         nodes = _leading_to(targets, nodes)
         wanted = [node for node in nodes if node in targets]
-    place = dict(zip(nodes, range(len(nodes)), strict=True)).get
+    place: Callable[[Any], int | None] = dict(zip(nodes, range(len(nodes)), strict=True)).get
     if stops:
         nodes[len(nodes) - len(wanted) :] = [_END] * len(wanted)
     seeded, chosen = tuple(map(place, roots)), tuple(map(place, wanted))
