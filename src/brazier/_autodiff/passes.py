@@ -13,6 +13,7 @@ from brazier._ops.backward import Step
 from brazier._ops.signature import Boxed, Signature, Spec
 
 _time, _signature, _kept, _sources = map(operator.attrgetter, ("time", "signature", "kept", "sources"))
+_watch, _keeps_grad = map(operator.attrgetter, ("watch", "watch.keeps_grad"))
 #: Takes the place of a node at which a pass stops, and whose hooks and rule must not run.
 _END = Node(None, ())
 
@@ -89,7 +90,7 @@ def plan_pass(
         wanted = [node for node in targets or () if node in reached]
         nodes = _leading_to(targets or (), nodes + wanted)
     elif targets is None:
-        wanted = [node for node in nodes if node.watch is not None and node.watch.keeps_grad]
+        wanted = list(filter(_keeps_grad, filter(_watch, nodes)))
     else:
         nodes = _leading_to(targets, nodes)
         wanted = [node for node in nodes if node in targets]

@@ -205,7 +205,7 @@ class CpuBackend(StreamBackend):
         return Team(self._threads)
 
     def _wait(self) -> None:
-        if "_team" in vars(self):
+        if "_team" in self.__dict__:
             with self._lock:
                 self._team.join()
 

@@ -37,14 +37,15 @@ def _flushing(step: Callable[..., Any]) -> Callable[..., Any]:
     def flushed(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
         if self._is_stepping:  # A subclass calls its parent's step.
             return step(self, *args, **kwargs)
-        for hook in self._hooks_for("step_pre"):
+        has_hooks = "_hooks" in self.__dict__
+        for hook in self._hooks_for("step_pre") if has_hooks else ():
             (_, *args), kwargs = hook(self, (self, *args), kwargs) or ((self, *args), kwargs)  # type: ignore[assignment]
         self._is_stepping = True
         try:
             loss = step(self, *args, **kwargs)
         finally:
-            del self._is_stepping
-        for hook in self._hooks_for("step_post"):
+            self._is_stepping = False
+        for hook in self._hooks_for("step_post") if has_hooks else ():
             hook(self, (self, *args), kwargs)
         for device in {parameter._spec.device for group in self.param_groups for parameter in group["params"]}:
             device._backend.flush()

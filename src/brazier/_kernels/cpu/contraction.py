@@ -80,14 +80,32 @@ def _pack_rows(target: Pointer, tile: Tile, depth: int, source: Pointer, step: E
 
 
 @lang.function
-def _copy_panels(
-    target: Pointer, tile: Tile, depth: int, source: Pointer, step: Expr, length: Expr, columns: Expr
+def _pack_columns(
+    panels: Pointer,
+    product: Product,
+    blocking: Blocking,
+    source: Pointer,
+    corner: tuple[Expr, Expr],
+    sizes: tuple[Expr, Expr],
 ) -> None:
-    """Whole panels of adjacent columns. It reads along the rows of `b`, where the processor fetches ahead."""
-    for k in range(length):
-        for column in range(0, columns, tile.width):
-            for at in unroll(0, tile.width, tile.lanes):
-                target.store(column * depth + k * tile.width + at, source.load(k * step + column + at, tile.lanes))
+    """One run of a block of `b`. Its `corner` and `sizes` are in (inner positions, columns)."""
+    tile, (depth, columns), (_, column_step, inner_steps) = blocking.tile, sizes, product.b_strides()
+    is_adjacent = product.codes is None and lang.is_static(column_step, 1)
+    whole = split(columns, tile.width)[0] * tile.width if is_adjacent else 0
+    if is_adjacent:  # Along the rows of `b`, where the processor fetches ahead.
+        for k in range(depth):
+            for column in range(0, whole, tile.width):
+                for at in unroll(0, tile.width, tile.lanes):
+                    vector = source.load(k * inner_steps[-1] + column + at, tile.lanes)
+                    panels.store(column * blocking.depth + k * tile.width + at, vector)
+    if not (is_adjacent and is_multiple(product.columns, tile.width)):
+        for column in range(whole, columns, tile.width):
+            target, piece = panels + column * blocking.depth, (depth, min(tile.width, columns - column))
+            if product.codes is None:
+                strides = (inner_steps[-1], column_step)
+                pack(target, tile.width, tile.width, tile.lanes, source + column * column_step, strides, piece)
+            else:
+                decode_panel(target, tile, product.codes, (corner[0], corner[1] + column), piece)
 
 
 @lang.function
@@ -141,18 +159,8 @@ def contraction(product: Product, epilogue: Program, blocking: Blocking, task_ro
         for run in range(runs):
             place = [*unravel(first_run + run, product.inner[:-1]), first_k]
             run_offsets[run] = dot(place, a_inner)
-            done: Expr = 0
-            if product.codes is None and lang.is_static(b_column, 1):
-                done = split(columns, tile.width)[0] * tile.width
-                whole = panels + run * depth * tile.width
-                _copy_panels(whole, tile, blocking.depth, b + dot(place, b_inner), b_inner[-1], depth, done)
-            for column in range(done, columns, tile.width):
-                target = panels + column * blocking.depth + run * depth * tile.width
-                source, sizes = b + dot(place, b_inner) + column * b_column, (depth, min(tile.width, columns - column))
-                if product.codes is None:
-                    pack(target, tile.width, tile.width, tile.lanes, source, (b_inner[-1], b_column), sizes)
-                else:
-                    decode_panel(target, tile, product.codes, (first_k, first_column + column), sizes)
+            part, corner_of_b = panels + run * depth * tile.width, (first_k, first_column)
+            _pack_columns(part, product, blocking, b + dot(place, b_inner), corner_of_b, (depth, columns))
         if blocking.looks_ahead:
             is_last = block == blocks - 1
             later = unravel(lang.special("task") + lang.convert(is_last).to(lang.ramp(1).dtype), grid)
