@@ -516,6 +516,12 @@ def activation(op, make):
     yield (make(0),), attrs
 
 
+@cases_of("hardtanh")
+def hardtanh(op, make):
+    yield (make(5, 67, layout="transposed"), -0.5, 0.75), ()
+    yield (make.edges(130), -1.5, 6.0), ()
+
+
 @cases_of("normalize")
 def normalize(op, make):
     yield (make(3, 5, 67), 1e-5, make(67), make(67)), ((2,), False)

@@ -214,6 +214,7 @@ ORACLES = {
     # With AVX-512, PyTorch's float32 kernel gives NaN for infinity.
     "gelu": lambda x, approximate: F.gelu(x.double(), approximate="tanh" if approximate else "none").to(x.dtype),
     "silu": F.silu,
+    "hardtanh": F.hardtanh,
     "normalize": _normalize,
     "running_statistics": _running_statistics,
     "fixed_normalize": lambda x, eps, weight, bias, mean, variance: F.batch_norm(

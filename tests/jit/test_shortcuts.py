@@ -17,6 +17,7 @@ CALLS = {
     "ft": lambda a, b, row: 3.0 / a,
     "ttt": F.linear,
     "tftt": lambda a, b, row: F.layer_norm(a, (4,), row, row),
+    "tff": lambda a, b, row: F.relu6(a),
     "tttf": lambda a, b, row: F.scaled_dot_product_attention(a, b, b),
 }
 #: What an operand can be: stored, recorded, or a view of either.
@@ -31,11 +32,9 @@ def outline(item):
 
 def recorded(call, operands, forms, backend):
     backend.flush()
-    started = operands[2] + 1  # A shortcut never begins a trace.
     result = call(*[form(x) for form, x in zip(forms, operands, strict=False)], operands[2])
     trace, node = backend._current.trace, result._node
     tape = node and (node.signature, node.kept, outline(node.saved), [x and x.signature for x in node.sources])
-    assert started.shape == (4,)
     return list(trace.log), list(trace.numbers), dict(trace.inputs), len(trace.results), trace.heavy_ops, tape
 
 
@@ -60,3 +59,15 @@ def test_the_trace_and_the_tape_are_the_same(name, is_taping, jit_device, monkey
                 patch.setattr(base, "apply", lambda op, *rest: general.append(op.name) or apply(op, *rest))
                 assert recorded(CALLS[name], operands, forms, backend) == expected
     assert not general
+
+
+def test_a_convolution_and_its_norm_take_them_once_the_filters_are_arranged(jit_device, monkeypatch):
+    block = bz.nn.Sequential(bz.nn.Conv2d(3, 8, 3), bz.nn.BatchNorm2d(8), bz.nn.Conv2d(8, 4, 1, bias=False))
+    block, x = block.to(jit_device).eval(), bz.randn(2, 3, 6, 6, device=jit_device)
+    with bz.no_grad():
+        bz.synchronize()
+        expected = block(x).cpu()
+        monkeypatch.setattr(base, "apply", None)
+        result = block(x)
+        monkeypatch.undo()
+    assert bz.equal(result.cpu(), expected)

@@ -7,11 +7,11 @@ sees that it has computed them already.
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 from brazier._core.shapes import Shape, numel
 from brazier._ops.arithmetic import maximum
-from brazier._ops.elementwise import Gradients, cast, widen
+from brazier._ops.elementwise import Gradients, cast, where, widen
 from brazier._ops.op import Call, Input, Op, Operand, Result
 from brazier._ops.promotion import require_floating
 from brazier._ops.reductions import Dims, mean_over, sum_over
@@ -20,7 +20,7 @@ from brazier._ops.views import narrow, reshape, sum_to
 
 
 class Activation(Op):
-    saves = ((0,),)
+    saves: ClassVar[tuple[tuple[int, ...], ...]] = ((0,),)
 
     def infer(self, x: Any, *attrs: Any) -> Result:
         require_floating(self.name, x)
@@ -56,6 +56,19 @@ class Silu(Activation):
         x = widen(call.inputs[0])
         gate = sigmoid(x)
         return (grad * (gate * (1 + x * (1 - gate))),)
+
+
+class Hardtanh(Activation):
+    """`hardtanh(x, low, high)`, for limits that are numbers."""
+
+    saves = ((0, 1, 2),)
+
+    def decompose(self, x: Operand, low: Input, high: Input) -> Any:
+        return where(x <= low, low, where(x >= high, high, x))
+
+    def gradient(self, call: Call, grad: Operand) -> Gradients:
+        x, low, high = call.inputs
+        return where((x <= low) | (x >= high), 0, grad), None, None
 
 
 def _moments(x: Operand, dims: Dims) -> tuple[Any, Any]:
@@ -147,6 +160,7 @@ class FixedNormalize(Op):
 
 GELU = Gelu("gelu")
 silu = Silu("silu")
+hardtanh = Hardtanh("hardtanh")
 NORMALIZE = Normalize("normalize")
 RUNNING_STATISTICS = RunningStatistics("running_statistics")
 fixed_normalize = FixedNormalize("fixed_normalize")

@@ -112,7 +112,7 @@ class Ops:
         step_fields = (many(optional(outline)), many(outline), many(optional(integer)), integers, flag)
         step = record(optional(self.named), unread, *step_fields, make=self._step)
         types: dict[str, tuple[Reader, ...]] = {
-            "matmul linear silu fixed_normalize": (),
+            "matmul linear silu hardtanh fixed_normalize": (),
             "cast uniform normal": (dtype,),
             "bitcast": (dtype, dtype),
             "unpack": (quant_value,),

@@ -14,7 +14,7 @@ from brazier._ops.value import Value
 from brazier._tensor.base import TensorBase, apply
 
 #: Besides the elementwise ops, those whose time goes into moving memory.
-_CHEAP = frozenset(["gelu", "silu", "normalize", "softmax", "log_softmax", "pad"])
+_CHEAP = frozenset(["gelu", "silu", "hardtanh", "normalize", "softmax", "log_softmax", "pad"])
 #: The most ops that are run again for one value.
 _MAX_OPS = 8
 

@@ -27,7 +27,7 @@ def shortcut(op, attrs, {operands}):
         signature = SIGNATURES.get((op, attrs, {specs}))
     except AttributeError:
         signature = None
-    if signature is None or (backend := signature.recorder) is None or MODE.interceptors:
+    if signature is None or (backend := {recorder}) is None or MODE.interceptors:
         return base.apply(op, attrs, {operands})
     kept = None
     if MODE.enabled and signature.tapes:
@@ -107,6 +107,8 @@ result{n}.slot = len(results)
 result{n}.overwritten = 0
 results.append(ref(result{n}))
 """
+#: Once its filters have their kernel's layout, a convolution needs nothing but to be recorded.
+_CONVOLVER = "b._spec.device._backend if type(f := b._cell.value.buffer) is Block and f.order else None"
 _NAMES: dict[str, Any] = {
     **{each.__name__: each for each in (Block, base.Cell, Node, Value)},
     "EARLY_CUTS": EARLY_CUTS,
@@ -126,9 +128,9 @@ def _indented(parts: list[str], depth: int) -> str:
     return ("\n" + "    " * depth).join(line for part in parts for line in part.strip().splitlines())
 
 
-def _shortcut(kinds: str, results: int = 1) -> Callable[..., Tensor]:
+def _shortcut(kinds: str, results: int = 1, recorder: str = "signature.recorder") -> Callable[..., Tensor]:
     """For operands that are tensors ("t") and floats ("f"). Of an op with several results, it gives the first."""
-    operands = "abcd"[: len(kinds)]
+    operands = "abcdef"[: len(kinds)]
     tensors = [x for x, kind in zip(operands, kinds, strict=True) if kind == "t"]
 
     def listed(of_tensor: str, of_float: str) -> str:
@@ -137,6 +139,7 @@ def _shortcut(kinds: str, results: int = 1) -> Callable[..., Tensor]:
     numbers = [f"trace.numbers.append({x})" for x in operands if x not in tensors]
     source = _SHORTCUT.format(
         operands=", ".join(operands),
+        recorder=recorder,
         specs=listed("{x}._spec", "type({x}) is float and FLOAT"),
         find_sources=_indented([_FIND_SOURCE.format(x=x, bit=1 << operands.index(x)) for x in tensors], 2),
         read_values=_indented([f"{x}_input = {x}._cell.value" for x in tensors], 1),
@@ -161,4 +164,8 @@ apply_tf = _shortcut("tf")
 apply_ft = _shortcut("ft")
 apply_ttt = _shortcut("ttt")
 apply_tftt = _shortcut("tftt")
+apply_tff = _shortcut("tff")
+apply_tftttt = _shortcut("tftttt")
+convolve_tt = _shortcut("tt", recorder=_CONVOLVER)
+convolve_ttt = _shortcut("ttt", recorder=_CONVOLVER)
 first_of_tttf = _shortcut("tttf", results=2)

@@ -19,6 +19,7 @@ from brazier._kernels.program import Product, Program
 from brazier._ops.convolution import CONV_TRANSPOSE, CONV_WEIGHT, CONVOLUTION
 from brazier._ops.op import Op
 from brazier._ops.products import Roles
+from brazier._ops.views import PAD
 from brazier.export._folding import strided
 from brazier.export._machines import Machine
 
@@ -41,6 +42,8 @@ class FixedWeightsTarget(CpuTarget):
         if op in (CONVOLUTION, CONV_TRANSPOSE, CONV_WEIGHT) and (
             self._machine.is_small or op.flops(*inputs, *attrs) < _LEAST_WINOGRAD_FLOPS
         ):
+            return None
+        if op is PAD and self._machine.is_small:  # The margins' kernels would take flash.
             return None
         return super().rewrite(op, attrs, inputs)
 

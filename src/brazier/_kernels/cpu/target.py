@@ -10,7 +10,7 @@ from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._core.shapes import numel
 from brazier._core.sizes import Extent, ceil_div, current, larger, round_up, smaller
-from brazier._kernels.cpu import loops, recurrent, routines
+from brazier._kernels.cpu import loops, margins, recurrent, routines
 from brazier._kernels.cpu.contraction import Blocking, contraction
 from brazier._kernels.cpu.tiles import LINE, Tile
 from brazier._kernels.cpu.winograd import Winograd
@@ -27,7 +27,7 @@ from brazier._ops.products import CONTRACT, Roles, contract_by_summing
 from brazier._ops.quantized import QUANTIZED_LINEAR
 from brazier._ops.reductions import CUMSUM, sum_over
 from brazier._ops.sorting import ARGSORT
-from brazier._ops.views import expand
+from brazier._ops.views import PAD, expand
 from brazier._runtime.autotune import bucket
 from brazier._runtime.cpu.host import Processor
 
@@ -61,6 +61,8 @@ class CpuTarget(Target):
             return _prepared_product(*inputs, *attrs)
         if op in (CONVOLUTION, CONV_TRANSPOSE, CONV_WEIGHT):
             return self._winograd.rewrite(op, attrs, *inputs)
+        if op is PAD:
+            return margins.framed(inputs[0], *attrs)
         if op is QUANTIZED_LINEAR:
             return self._quantized.linear(*inputs, packing=attrs[0])
         if op is ARGSORT:

@@ -14,7 +14,7 @@ from brazier._tensor import random
 from brazier._tensor.base import require_tensor
 from brazier._tensor.creation import zeros_like
 from brazier._tensor.pointwise import where
-from brazier._tensor.shortcuts import apply_t
+from brazier._tensor.shortcuts import apply_t, apply_tff
 from brazier._tensor.tensor import Tensor
 
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -38,8 +38,11 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     require_tensor("hardtanh", input)
     if min_val > max_val:
         raise ValueError(f"hardtanh: min_val {min_val} is above max_val {max_val}. Swap them.")
-    low, high = (min_val, max_val) if input.dtype.is_inexact else (int(min_val), int(max_val))
-    result = where(input <= low, low, where(input >= high, high, input))
+    if input._spec.dtype.is_inexact:  # The gradient reads the input, so it must be kept from a write.
+        x = input.clone() if inplace and input.requires_grad else input
+        result = apply_tff(layers.hardtanh, (), x, float(min_val), float(max_val))
+    else:
+        result = layers.hardtanh.decompose(input, int(min_val), int(max_val))
     return input.copy_(result) if inplace else result
 
 

@@ -13,6 +13,7 @@ from brazier._ops.promotion import require_same_dtype
 from brazier._ops.views import pad
 from brazier._ops.windows import require_summable, slid_shape
 from brazier._tensor.base import apply, require_tensor
+from brazier._tensor.shortcuts import convolve_tt, convolve_ttt
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._windows import Sizes, per_dimension, windows_of
 
@@ -39,8 +40,8 @@ def _convolution(name: str, rank: int) -> Callable[..., Tensor]:
             return convolve(input.unsqueeze(0), weight, bias, stride, padding, dilation, groups).squeeze(0)
         attrs = (windows_of(name, rank, shape[2:], stride, padding, dilation), groups)
         if bias is None:
-            return apply(CONVOLUTION, attrs, input, weight)
-        return apply(CONVOLUTION, attrs, input, weight, bias)
+            return convolve_tt(CONVOLUTION, attrs, input, weight)
+        return convolve_ttt(CONVOLUTION, attrs, input, weight, bias)
 
     convolve.__name__ = convolve.__qualname__ = name
     return convolve

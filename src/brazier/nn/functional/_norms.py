@@ -17,7 +17,7 @@ from brazier._ops.signature import device_mismatch
 from brazier._ops.windows import Window, unfolded
 from brazier._tensor import pointwise
 from brazier._tensor.base import apply, require_tensor
-from brazier._tensor.shortcuts import apply_tftt
+from brazier._tensor.shortcuts import apply_tftt, apply_tftttt
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.writes import overwrite
 
@@ -150,7 +150,7 @@ def batch_norm(
     if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
         raise ValueError("batch_norm: give both running_mean and running_var. Only training can do without them.")
     if not training:
-        return apply(fixed_normalize, (), input, eps, *affine, running_mean, running_var)
+        return apply_tftttt(fixed_normalize, (), input, eps, *affine, running_mean, running_var)
     shape = input._spec.shape
     dims, count = (0, *range(2, len(shape))), shape[0] * math.prod(shape[2:])
     if count == 1:
@@ -158,7 +158,7 @@ def batch_norm(
             f"batch_norm: training needs more than one value in each channel, but the input is {tuple(shape)}. "
             "Use a larger batch, or `eval()`."
         )
-    result = apply(NORMALIZE, (dims, True), input, eps, *affine)
+    result = apply_tftt(NORMALIZE, (dims, True), input, eps, *affine)
     if running_mean is not None and running_var is not None and count:
         running = (running_mean, running_var)
         overwrite(running, RUNNING_STATISTICS, (dims,), (momentum,), (input, *running))
