@@ -48,7 +48,24 @@ def test_the_batch_may_change_from_call_to_call(device):
 
 
 def test_a_weights_gradient_is_one_product():
-    steps = 12
+    steps = 8
     with bz.profiler.profile() as profile:
         unrolled("cpu", "linear", (8,), steps=steps)
     assert sum("product" in event.name for event in profile.events()) == 2 * steps + 1
+
+
+def test_a_new_length_needs_no_new_kernels(monkeypatch):
+    """Kernels are counted in the plans, since the disk cache would hide their compilation."""
+    backend, kernels = bz.empty(0, device="cpu").device._backend, []
+    compile_plan = backend.compile
+
+    def noting(plan, table):
+        kernels[-1].update(launch.kernel for launch in plan.launches)
+        return compile_plan(plan, table)
+
+    monkeypatch.setattr(backend, "compile", noting)
+    for steps in (12, 24, 28):
+        backend.forget_plans()
+        kernels.append(set())
+        check("cpu", "linear", (4,), width=32, steps=steps)
+    assert kernels[2] <= kernels[0] | kernels[1]

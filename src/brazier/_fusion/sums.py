@@ -43,18 +43,32 @@ def _operand_elements(product: Node) -> int:
     return sum(current(numel(x.shape)) for x in product.inputs)
 
 
-def with_products_joined(terms: Sequence[Node]) -> list[Node]:
-    """Terms with the same sum, in which the products that are like the middle one have become one."""
-    if len(terms) < _LEAST_TERMS or (form := _form(terms[len(terms) // 2])) is None:
-        return list(terms)
-    alike = [_form(term) == form for term in terms]
-    products = [_unwrapped(term)[0] for term, is_alike in zip(terms, alike, strict=True) if is_alike]
-    if len(products) < _LEAST_TERMS or sum(map(_operand_elements, products)) > _MOST_ELEMENTS:
-        return list(terms)
-    steps, (roles,) = form[:2]
+def _joined(terms: Sequence[Node]) -> Node:
+    products, steps = [_unwrapped(term)[0] for term in terms], _unwrapped(terms[0])[1]
+    (roles,) = products[0].attrs
     a = CAT(*[each.inputs[0] for each in products], attrs=(roles.batch + roles.rows,))
     b = CAT(*[each.inputs[1] for each in products], attrs=(roles.batch + roles.columns,))
-    joined = CONTRACT(a, b, attrs=(roles,))
+    joined: Node = CONTRACT(a, b, attrs=(roles,))
     for op, attrs in steps:
         joined = op(joined, attrs=attrs)
-    return [*[term for term, is_alike in zip(terms, alike, strict=True) if not is_alike], joined]
+    return joined
+
+
+def with_products_joined(terms: Sequence[Node]) -> list[Node]:
+    """Terms with the same sum, in which the products that are like the middle one have become a few.
+
+    Each joins a power of two of them: sizes are compiled in, and sequences of all lengths should share kernels.
+    """
+    if len(terms) < _LEAST_TERMS or (form := _form(terms[len(terms) // 2])) is None:
+        return list(terms)
+    alike: list[Node] = []
+    result: list[Node] = []
+    for term in terms:
+        (alike if _form(term) == form else result).append(term)
+    if len(alike) < _LEAST_TERMS or sum(_operand_elements(_unwrapped(term)[0]) for term in alike) > _MOST_ELEMENTS:
+        return list(terms)
+    while alike:
+        count = len(alike) & -len(alike)
+        result += [_joined(alike[:count])] if count >= _LEAST_TERMS else alike[:count]
+        del alike[:count]
+    return result
