@@ -518,7 +518,7 @@ def activation(op, make):
 
 @cases_of("hardtanh")
 def hardtanh(op, make):
-    yield (make(5, 67, layout="transposed"), -0.5, 0.75), ()
+    yield (make(5, 67, layout="transposed"), -0.3, 0.7), ()
     yield (make.edges(130), -1.5, 6.0), ()
 
 

@@ -68,7 +68,7 @@ class Hardtanh(Activation):
 
     def gradient(self, call: Call, grad: Operand) -> Gradients:
         x, low, high = call.inputs
-        return where((x <= low) | (x >= high), 0, grad), None, None
+        return where((widen(x) <= low) | (widen(x) >= high), 0, grad), None, None  # PyTorch does not round the limits.
 
 
 def _moments(x: Operand, dims: Dims) -> tuple[Any, Any]:

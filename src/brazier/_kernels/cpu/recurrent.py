@@ -30,7 +30,8 @@ def by_panels(a: Any, b: Any, roles: Roles, width: int) -> Any:
     _, rows, (columns,), inner = roles.split(a.shape, b.shape)
     if roles.batch or roles.order or len(inner) != 1 or not all(isinstance(size, int) for size in b.shape):
         return None
-    if columns % width or columns == width or current(numel(rows)) > _MOST_ROWS:
+    # More rows than inner positions mark a weight's gradient, whose `b` is an activation that a few weights share.
+    if columns % width or columns == width or current(numel(rows)) > min(_MOST_ROWS, inner[0]):
         return None
     if inner[0] > _MOST_DEPTH or numel(b.shape) > _MOST_ELEMENTS:
         return None
