@@ -3,12 +3,12 @@
 | op | args | attr |
 |---|---|---|
 | `param`, `const`, `special` | | position; value; name of a launch index |
-| `add sub mul div rem and or xor shl shr min max`, `lt le eq ne` | a, b | |
+| `add sub mul div rem and or xor shl shr min max`, `lt le eq ne` | a, b | "moderate" on a `div` that may be an estimate |
 | `neg`, `select`, `cast`, `bitcast` | a; condition, a, b; a; a | |
 | `math` | operands | name of the function |
 | `splat`, `ramp`, `extract`, `shuffle`, `pack` | a; none; a; a, b; lanes | none; none; lane; lanes; none |
 | `allocate` | | element count (the space is in the type) |
-| `offset`, `prefetch` | pointer, index | |
+| `offset`, `prefetch` | pointer, index | none; whether it is to be written |
 | `load` | pointer, index, [mask] | |
 | `store`, `atomic` | pointer, index, value, [mask] | |
 | `reinterpret` | pointer | |

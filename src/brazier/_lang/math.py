@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from brazier._core.dtypes import float32, float64, int32
 from brazier._lang.builder import active
 from brazier._lang.frontend import function
-from brazier._lang.values import Expr, Value, as_float, fma, fold_lanes, intrinsic, maximum, minimum, where
+from brazier._lang.values import Expr, Value, as_float, convert, fma, fold_lanes, intrinsic, maximum, minimum, where
 
 _EXP = (1.0, 1.0, 0.49999994, 0.16666515, 0.041668456, 0.008369411, 0.0013813161)
 _LOG = (0.3333333, -0.25000823, 0.2000122, -0.16623327, 0.14201882, -0.13160637, 0.12760863, -0.076322764)
@@ -70,6 +70,11 @@ def moderate_exp(x: Value) -> Value:
     return mantissa * _power_of_two(exponent)
 
 
+def moderate_quotient(a: float, b: Value) -> Value:
+    """`a / b`, far from overflow and where the last bit does not matter. WGSL then need not mend its estimate."""
+    return active().pure(Value, "div", b.type, convert(a, b.dtype, b.lanes), b, attr="moderate")
+
+
 def decay(x: Value) -> Value:
     """`exp` of a number that is not positive, with results below the normal range flushed to zero."""
     return where(x < -87.0, 0.0, moderate_exp(maximum(-87.0, x))) if x.dtype is float32 else exp(x)
@@ -100,7 +105,7 @@ def log(x: Value) -> Value:
 def tanh(x: Value) -> Value:
     size, square = abs(x), x * x
     near_zero = fma(size * square, horner(square, _TANH), size)
-    far = 1.0 - 2.0 / (moderate_exp(2.0 * minimum(10.0, size)) + 1.0)
+    far = 1.0 - moderate_quotient(2.0, moderate_exp(2.0 * minimum(10.0, size)) + 1.0)
     return intrinsic("copysign", where(size < 0.625, near_zero, far), x)
 
 

@@ -144,7 +144,8 @@ class _Printer(LanePrinter):
         if op in ("add", "sub") and i.args[1] in self.constants:  # `x + c - c` must round.
             addend = self.constants[i.args[1]] * (1 if op == "add" else -1)
             return self.lanewise(f"{{0}} + {self.define(self.numbers.literal(addend, dtype))}", args[0])
-        return self.kept_apart(i, self.lanewise(self.numbers.operation(op, dtype), *args))
+        template = "{0} / {1}" if (op, i.attr) == ("div", "moderate") else self.numbers.operation(op, dtype)
+        return self.kept_apart(i, self.lanewise(template, *args))
 
     def kept_apart(self, i: Instruction, x: Lanes) -> Lanes:
         """Compilers turn `x - n * high - n * low` into one product, which loses the digits that two parts keep.
