@@ -3,7 +3,7 @@
 | op | args | attr |
 |---|---|---|
 | `param`, `const`, `special` | | position; value; name of a launch index |
-| `add sub mul div rem and or xor shl shr min max`, `lt le eq ne` | a, b | "moderate" on a `div` that may be an estimate |
+| `add sub mul div rem and or xor shl shr min max`, `lt le eq ne` | a, b | "moderate" if a `div` may be estimated |
 | `neg`, `select`, `cast`, `bitcast` | a; condition, a, b; a; a | |
 | `math` | operands | name of the function |
 | `splat`, `ramp`, `extract`, `shuffle`, `pack` | a; none; a; a, b; lanes | none; none; lane; lanes; none |
