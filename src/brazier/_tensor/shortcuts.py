@@ -6,20 +6,23 @@ and builds no list. It takes only the usual case, and hands every other to `appl
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
 from brazier._autodiff.modes import MODE
 from brazier._autodiff.tape import Node, tick
 from brazier._backends.recording import EARLY_CUTS, NEVER_HELD
-from brazier._ops.signature import NUMBERS, SIGNATURES
+from brazier._ops.signature import NUMBERS, SIGNATURES, Signature
 from brazier._ops.value import Value
 from brazier._runtime.pool import Block
 from brazier._tensor import base
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
+
+_new, _view_of = object.__new__, operator.attrgetter("_view")
 
 _SHORTCUT = """
 def shortcut(op, attrs, {operands}):
@@ -117,7 +120,7 @@ _NAMES: dict[str, Any] = {
     "SIGNATURES": SIGNATURES,
     "FLOAT": NUMBERS[float],
     "base": base,
-    "new": object.__new__,
+    "new": _new,
     "ref": ref,
     "tick": tick,
     "__name__": __name__,
@@ -169,3 +172,47 @@ apply_tftttt = _shortcut("tftttt")
 convolve_tt = _shortcut("tt", recorder=_CONVOLVER)
 convolve_ttt = _shortcut("ttt", recorder=_CONVOLVER)
 first_of_tttf = _shortcut("tttf", results=2)
+
+
+def record_writes(
+    signature: Signature, numbers: Iterable[float], tensors: Sequence[Any], targets: Sequence[Any]
+) -> bool:
+    """`overwrite` in two loops over the tensors instead of five. False if this is not the usual case."""
+    backend: Any = signature.recorder
+    if backend is None or any(map(_view_of, tensors)):
+        return False
+    with backend._lock:
+        if backend._is_busy:
+            return False
+        backend._is_busy, trace = True, None
+        try:
+            trace = backend._trace_for(signature)
+            results, known, entry = trace.results, trace.inputs, [signature]
+            for x in tensors:
+                value = x._cell.value
+                if type(block := value.buffer) is Block:
+                    entry.append(known.setdefault(block, ~len(known)))
+                else:
+                    entry.append(value.slot if value.trace is trace else backend._slot_of_input(trace, value))
+            first, stamp = len(results), tick()
+            trace.numbers += numbers
+            results += [NEVER_HELD] * len(targets)
+            trace.log += entry
+            for slot, x in enumerate(targets, first):
+                value = _new(Value)
+                value.spec = x._spec
+                value.buffer = None
+                value.trace = trace
+                value.slot = slot
+                value.overwritten = 0
+                results[slot] = ref(value)
+                cell = x._cell
+                cell.value.overwritten = stamp
+                cell.value = value
+        except BaseException:
+            if trace is not None:
+                trace.roll_back()
+            raise
+        finally:
+            backend._is_busy = False
+    return True

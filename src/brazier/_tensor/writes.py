@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,11 +21,13 @@ from brazier._ops.value import Value
 from brazier._tensor import conversion, quantizing
 from brazier._tensor.base import TensorBase, TensorOrNumber, alias, apply, as_number, node_of, value_of, wrap
 from brazier._tensor.packed import is_quantized
+from brazier._tensor.shortcuts import record_writes
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
 
 _WHOLE = Boxed(())
+_spec_of = attrgetter("_spec")
 
 
 def _check_writable(op: str, target: Tensor, allow_overlap: bool = False) -> None:
@@ -173,8 +176,10 @@ def overwrite(
     targets: Sequence[Tensor], op: Op, attrs: tuple[Any, ...], numbers: Sequence[Any], tensors: Sequence[Tensor]
 ) -> None:
     """Writes the results of `op(*numbers, *tensors)` to `targets`, off the tape. This is an optimizer's whole step."""
-    key: Any = (op, attrs, *[NUMBERS[float]] * len(numbers), *[x._spec for x in tensors])
+    key: Any = (op, attrs, *[NUMBERS[float]] * len(numbers), *map(_spec_of, tensors))
     signature = SIGNATURES.get(key) or signature_of(*key)
+    if record_writes(signature, map(float, numbers), tensors, targets):
+        return
     inputs = [*map(float, numbers), *[x._cell.value if x._view is None else value_of(x) for x in tensors]]
     results: list[Value] = signature.run(signature, inputs)
     stamp = tick()
