@@ -29,6 +29,7 @@ for seed in range(12):
 assert posts
 unread = layers("cpu", 0)
 """
+LOOKED_UP = LAYERS.replace("seed=seed)\n", "seed=seed)[bz.arange(16, device=device)]\n")
 FORK = """
 if (child := os.fork()) == 0:
     os._exit(not bz.allclose(unread.to("numpy"), layers("numpy", 0), rtol=1e-3, atol=1e-4))
@@ -41,6 +42,11 @@ def test_helpers_work_ahead_and_the_process_may_end_or_fork_meanwhile(ending):
     if ending and not hasattr(os, "fork"):
         pytest.skip("this system cannot fork")
     assert run_python(LAYERS + ending + "print('done')", num_threads=3).stdout == "done\n"
+
+
+def test_helpers_work_ahead_after_a_piece_that_checks_indices():
+    assert LOOKED_UP != LAYERS
+    assert run_python(LOOKED_UP + "print(len(posts) >= 6)", num_threads=3).stdout == "True\n"
 
 
 def test_a_bad_index_in_early_work_is_still_raised(jit_device):

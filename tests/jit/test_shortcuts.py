@@ -6,7 +6,7 @@ import pytest
 
 import brazier as bz
 from brazier._autodiff.modes import set_interceptor
-from brazier._tensor import base
+from brazier._tensor import base, writes
 
 F = bz.nn.functional
 CALLS = {
@@ -71,3 +71,21 @@ def test_a_convolution_and_its_norm_take_them_once_the_filters_are_arranged(jit_
         result = block(x)
         monkeypatch.undo()
     assert bz.equal(result.cpu(), expected)
+
+
+def test_an_optimizers_step_is_recorded_the_same(jit_device, monkeypatch):
+    def trained():
+        weights = [bz.arange(6.0, device=jit_device).view(shape).clone().requires_grad_() for shape in ((2, 3), (6,))]
+        optimizer = bz.optim.AdamW(weights)
+        for _ in range(3):
+            optimizer.zero_grad()
+            loss = (weights[0].flatten() * weights[1]).sum()
+            loss.backward(retain_graph=True)
+            optimizer.step()
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+        return [x.tolist() for x in weights]
+
+    expected = trained()
+    monkeypatch.setattr(writes, "record_writes", lambda *_: False)
+    assert trained() == expected

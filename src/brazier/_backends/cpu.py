@@ -191,6 +191,7 @@ class _Binding:
 class CpuBackend(StreamBackend):
     # A cut costs some fusion, and gains only a part of the time that Python takes.
     most_work_per_cut = 30.0
+    waits_for_checks = True
 
     def __init__(self, device: Device) -> None:
         self._threads = cores.thread_count()
