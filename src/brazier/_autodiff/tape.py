@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -72,13 +73,24 @@ def new_leaf() -> Node:
     return leaf
 
 
-def operands_to_keep(signature: Signature, needs: int) -> tuple[int, ...]:
-    """What to save when the inputs in the bit mask `needs` want gradients. Python numbers cost nothing to keep."""
+def operands_to_keep(signature: Signature, needs: int) -> tuple[tuple[int, ...], Callable[..., tuple[Any, ...]]]:
+    """What to save when the inputs in the bit mask `needs` want gradients, and a function that picks those out.
+
+    Python numbers cost nothing to keep.
+    """
     count = len(signature.inputs)
     needed = (position for position in range(count) if needs >> position & 1)
     kept = {operand for position in needed for operand in signature.op.saved_for(position, count)}
-    signature.saved[needs] = result = tuple(sorted(kept.union(signature.numbers)))
-    return result
+    result = tuple(sorted(kept.union(signature.numbers)))
+    signature.saved[needs] = saver = result, _picker(result)
+    return saver
+
+
+def _picker(positions: tuple[int, ...]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+    """Gives a tuple of the items at these positions, with no loop in Python."""
+    if len(positions) > 1:
+        return operator.itemgetter(*positions)
+    return operator.itemgetter(slice(positions[0], positions[0] + 1 or None) if positions else slice(0))
 
 
 def saved_values(*nodes: Node) -> list[Any]:

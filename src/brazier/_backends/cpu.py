@@ -191,6 +191,8 @@ class _Binding:
 class CpuBackend(StreamBackend):
     # A cut costs some fusion, and gains only a part of the time that Python takes.
     most_work_per_cut = 30.0
+    # The helpers are slower than the estimates say, as they lack the main thread.
+    most_lead_per_cut = 1.0
     waits_for_checks = True
 
     def __init__(self, device: Device) -> None:
@@ -206,7 +208,7 @@ class CpuBackend(StreamBackend):
         return Team(self._threads)
 
     def _wait(self) -> None:
-        if "_team" in self.__dict__:
+        if "_team" in vars(self):
             with self._lock:
                 self._team.join()
 

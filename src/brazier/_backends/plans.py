@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import operator
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -22,6 +23,7 @@ from brazier._ops.signature import Signature, Spec
 from brazier._runtime.pool import Block, size_class
 
 _LOG = logging.getLogger("brazier.plan")
+_order = operator.attrgetter("order")
 _HISTORY, _GENERAL_PLANS, _BINDINGS, _FAMILIES = 6, 16, 1024, 512
 
 
@@ -112,7 +114,7 @@ class PlanCache:
 
     def binding(self, trace: Trace, blocks: Sequence[Block], dead: bytes, wanted: tuple[int, ...]) -> Any:
         """What runs a trace. `dead` marks the inputs that nothing else holds, and `wanted` the results still held."""
-        key = (tuple(trace.log), wanted, dead, tuple([block.order for block in blocks]))
+        key = (tuple(trace.log), wanted, dead, tuple(map(_order, blocks)))
         return self._bindings.get(key) or self._bindings.keep(key, self._bind(trace, blocks, key))
 
     def _bind(self, trace: Trace, blocks: Sequence[Block], key: tuple[Any, ...]) -> Any:

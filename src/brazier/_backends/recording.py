@@ -52,6 +52,8 @@ class RecordingBackend(Backend):
     records = True
     #: A trace is not cut early if the device needs more than so many times as long for it as Python did.
     most_work_per_cut = math.inf
+    #: Nor if the work that is queued before it takes more than so many times as long.
+    most_lead_per_cut = 3.0
 
     def __init__(self, device: Device) -> None:
         super().__init__(device)
@@ -169,7 +171,7 @@ class RecordingBackend(Backend):
     def _is_worth_cutting(self, trace: Trace) -> bool:
         """Whether the trace is worth a launch of its own, and the device would otherwise soon have nothing to do."""
         recording = len(trace.log) * _SECONDS_PER_ENTRY
-        is_due = trace.lead <= 3 * recording
+        is_due = trace.lead <= self.most_lead_per_cut * recording
         return is_due and _SECONDS_WORTH_A_CUT <= trace.seconds <= self.most_work_per_cut * recording
 
     def _drop_abandoned(self) -> None:

@@ -27,7 +27,7 @@ from brazier._ops.value import Value
 from brazier._runtime.pool import Block, Pool, size_class
 
 _MAX_UPLOADED_BYTES = 256 << 20
-_holder, _address = operator.attrgetter("holder"), operator.attrgetter("address")
+_holder, _address, _slot = map(operator.attrgetter, ("holder", "address", "slot"))
 
 
 def hold(value: Value, block: Any) -> Value:
@@ -202,7 +202,7 @@ class StreamBackend(RecordingBackend):
             ]
         if "trace" in settings.DEBUG:
             settings.show("trace", "".join(f"\n  {signature} of {list(slots)}" for signature, slots in trace.ops()))
-        binding = self._plans.binding(trace, blocks, bytes(dead), tuple([value.slot for value in values]))
+        binding = self._plans.binding(trace, blocks, bytes(dead), tuple(map(_slot, values)))
         blocks += map(self.pool.take, binding.sizes.allocations)
         self.pool.note_peak(binding.sizes.arena_bytes)
         addresses = list(map(_address, blocks))

@@ -176,15 +176,9 @@ def apply(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
         if not op.has_gradient:
             return op.decompose(*operands, *signature.attrs)
         result = signature.run(signature, inputs)
-        kept = signature.saved.get(needs)
-        if kept is None:
-            kept = operands_to_keep(signature, needs)
-        saved = []
-        if kept:
-            inputs += result[::-1] if signature.returns_list else (result,)  # Results are numbered from -1 down.
-            for position in kept:
-                saved.append(inputs[position])
-        node = Node(signature, sources, kept, saved)
+        kept, pick = signature.saved.get(needs) or operands_to_keep(signature, needs)
+        inputs += result[::-1] if signature.returns_list else (result,)  # Results are numbered from -1 down.
+        node = Node(signature, sources, kept, pick(inputs))
     else:
         result = signature.run(signature, inputs)
     if signature.returns_list:

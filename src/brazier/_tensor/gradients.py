@@ -183,14 +183,14 @@ def _frees(retain_graph: bool | None, create_graph: bool) -> bool:
 
 def _run_whole(
     backward_pass: Pass, seeds: list[tuple[int, Tensor]], frees: bool, create_graph: bool
-) -> dict[Node, Tensor | None]:
+) -> Iterable[tuple[Node, Tensor | None]]:
     if not backward_pass.wanted:
-        return {}
+        return ()
     if not create_graph and _is_plain(backward_pass, seeds):
         grads = _run_as_one_op(backward_pass.steps, backward_pass.saving, seeds, frees)
     else:
         grads = _run_rule_by_rule(backward_pass, seeds, create_graph, frees)
-    return dict(zip(backward_pass.wanted, grads, strict=True))
+    return zip(backward_pass.wanted, grads, strict=True)
 
 
 def run_pass(
@@ -203,7 +203,8 @@ def run_pass(
     stops: bool = False,
 ) -> dict[Node, Tensor | None]:
     """The gradient at each target that the outputs depend on. See `plan_pass` for `targets` and `stops`."""
-    return _run_whole(*_planned(op, outputs, given, targets, stops), _frees(retain_graph, create_graph), create_graph)
+    planned = _planned(op, outputs, given, targets, stops)
+    return dict(_run_whole(*planned, _frees(retain_graph, create_graph), create_graph))
 
 
 def _run_with_listeners(backward_pass: Pass, seeds: list[tuple[int, Tensor]], frees: bool, create_graph: bool) -> None:
@@ -216,7 +217,7 @@ def _run_with_listeners(backward_pass: Pass, seeds: list[tuple[int, Tensor]], fr
             for listener, _ in wishes:
                 listener.reached(place)
     else:
-        _accumulate(_run_whole(backward_pass, seeds, frees, create_graph).items(), create_graph)
+        _accumulate(_run_whole(backward_pass, seeds, frees, create_graph), create_graph)
     for listener, _ in wishes:
         listener.finish()
 
@@ -237,7 +238,7 @@ def backward(
     if LISTENERS:
         _run_with_listeners(backward_pass, seeds, frees, create_graph)
     else:
-        _accumulate(_run_whole(backward_pass, seeds, frees, create_graph).items(), create_graph)
+        _accumulate(_run_whole(backward_pass, seeds, frees, create_graph), create_graph)
 
 
 def _accumulate(grads: Iterable[tuple[Node, Tensor | None]], create_graph: bool) -> None:

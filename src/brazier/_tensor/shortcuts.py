@@ -32,11 +32,11 @@ def shortcut(op, attrs, {operands}):
         signature = None
     if signature is None or (backend := {recorder}) is None or MODE.interceptors:
         return base.apply(op, attrs, {operands})
-    kept = None
+    saver = None
     if MODE.enabled and signature.tapes:
         needs = 0
         {find_sources}
-        if needs and (kept := signature.saved.get(needs)) is None:
+        if needs and (saver := signature.saved.get(needs)) is None:
             return base.apply(op, attrs, {operands})
     {read_values}
     with backend._lock:
@@ -68,16 +68,12 @@ def shortcut(op, attrs, {operands}):
     cell.value = result0
     tensor._spec = result0.spec
     tensor._node = tensor._view = tensor._link = None
-    if kept is not None:
+    if saver is not None:
         tensor._node = node = new(Node)
         node.signature = signature
         node.sources = ({sources},)
-        node.kept = kept
-        node.saved = saved = []
-        if kept:
-            every = ({inputs},)
-            for position in kept:
-                saved.append(every[position])
+        node.kept, pick = saver
+        node.saved = pick(({inputs},))
         node.time = tick()
         node.watch = None
     return tensor

@@ -35,8 +35,10 @@ from brazier._runtime.cpu.host import Processor
 _WORK_PER_TASK = 60_000
 #: A thread's share is cut further only past this. A task that another thread takes over drags its memory along.
 _WORK_PER_SPARE_TASK = 500_000
+#: Even a copy waits for memory.
+_LEAST_WORK_PER_POINT = 8
 _FLOPS_PER_TASK = 400_000
-_ROWS = 384
+_ROWS = 528
 _MOST_CACHE = 512 << 10
 _MERGE_SORT = MergeSort(stretch=512, workers=16, threads=1)
 
@@ -101,7 +103,7 @@ class CpuTarget(Target):
         lanes = self._processor.vector_bytes // 4
         if isinstance(size, int):
             lanes = min(lanes, 1 << (size - 1).bit_length())
-        tasks = self._tasks(work)
+        tasks = self._tasks(max(work, _LEAST_WORK_PER_POINT * current(numel((*program.outer, *program.inner)))))
         if axis is not None and axis >= rank:
             count = numel(program.outer)
             per_task = larger(1, ceil_div(count, tasks))
@@ -167,7 +169,9 @@ class CpuTarget(Target):
         _, a_rows, a_inner = product.a_strides()
         packs_a = tuple(a_rows) == (1,) and abs(current(a_inner[-1])) >= 256
         fetches_tiles = current(numel(epilogue.outer)) * product.dtype.itemsize > cache // 2
-        lanes, rows = tile.lanes * (1 + is_long(epilogue)), round_up(_ROWS, tile.rows)
+        height = numel(product.rows)
+        rows = round_up(min(_ROWS, height) if isinstance(height, int) else _ROWS, tile.rows)
+        lanes = tile.lanes * (1 + is_long(epilogue))
         return Blocking(tile, rows, columns, depth, group, run, is_single, packs_a, looks_ahead, fetches_tiles, lanes)
 
     def contraction(self, product: Product, epilogue: Program) -> Launch:
