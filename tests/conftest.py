@@ -3,6 +3,7 @@
 import inspect
 import os
 import re
+import signal
 
 import numpy as np
 import pytest
@@ -40,6 +41,8 @@ def _dtype_is_named(item, name):
 
 
 def pytest_configure(config):
+    # A shell starts a background job with Ctrl-C ignored, and the processes that tests start would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "wide: left to CI, to keep the default run short")
     config.addinivalue_line("markers", "thorough: compiles too many kernels for the default run")
     config.addinivalue_line("markers", "soak: a long run, which `make soak` starts")
