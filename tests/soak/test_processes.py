@@ -125,7 +125,6 @@ def step(rows):
     (grad,) = bz.autograd.grad(y[:, 0].sum(), weight)
     assert (y[-1, 0].item(), grad.sum().item()) == (20, 20 * rows * 19900), (y[-1, 0], grad.sum())
 
-signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGALRM, interrupt)
 for _ in range({count}):
     try:
@@ -163,13 +162,11 @@ def test_ctrl_c_never_leaves_llvms_lock_held(is_cached, monkeypatch):
             sys.setprofile(None)
             signal.raise_signal(signal.SIGINT)
 
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             sys.setprofile(interrupt)
             jit.load_all([text], "kernel")
     finally:
         sys.setprofile(None)
-        signal.signal(signal.SIGINT, usual)
     with pytest.raises(RuntimeError, match="un-acquired"):
         lock.release()
