@@ -15,6 +15,8 @@ from tests.jit.tools import run_python
 
 ON_CPU = {name: family for name, family in FAMILIES.items() if name != "odd matmul"} | {
     "winograd": lambda new: with_gradients(F.conv2d(x := new(2, 64, 15, 16), w := new(64, 64, 3, 3), padding=1), x, w),
+    "few rows": lambda new: [F.gelu(F.linear(new(7, 1043), new(53, 1043), new(53)))],
+    "depthwise": lambda new: [F.conv2d(new(2, 21, 9, 17), new(21, 1, 3, 3), padding=1, groups=21)],
     "streams": lambda new: [new(1100, 256) @ new(256)],
     "spare fields": lambda new: [
         F.linear(new(rows, 67), new(19, 67).quantize(bz.quantization.QuantScheme(value, 32)))

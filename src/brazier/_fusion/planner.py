@@ -90,7 +90,7 @@ def plan(request: Request, target: Target, sizes: Sequence[Extent]) -> Plan:
 
 def plan_graph(graph: Graph, inputs: Sequence[Node], outputs: Sequence[Node], alive: set[Node]) -> Plan:
     """The plan that computes outputs from `claim`, and overwrites none of the `alive` inputs. It uses the graph up."""
-    storage = choose_stored(graph.nodes, [node.base for node in outputs])
+    storage = choose_stored(graph.nodes, [node.base for node in outputs], graph.target)
     result = _Emitter(graph.target, storage, inputs, alive | {node.base for node in outputs}).emit(outputs)
     graph.nodes.clear()  # Nodes point back at the graph.
     return result

@@ -12,17 +12,20 @@ from typing import NamedTuple
 from brazier._core.shapes import numel
 from brazier._core.sizes import current
 from brazier._fusion.graph import INPUT, RESULT, VIEWS, Node
-from brazier._kernels.target import Routine
-from brazier._ops.elementwise import CAST, Elementwise, fence
+from brazier._kernels.target import Routine, Target
+from brazier._ops.elementwise import CAST, COPY, Elementwise, fence
 from brazier._ops.indexing import PUT, TAKE
 from brazier._ops.products import CONTRACT
 from brazier._ops.reductions import Reduction
 from brazier._ops.views import PAD, PASTE
+from brazier._ops.windows import UNFOLD
 
 # What may be computed once for each use, and once for each element that it is broadcast to.
 _SHARED_COST, _BROADCAST_COST = 8, 3
 # These bound the size of an expression, and so the compiler's time and the planner's recursion.
 _MAX_COST, _MAX_LOADS, _MAX_DEPTH = 400, 12, 60
+#: How often windows must read each element for a padded copy to cost less than masked loads.
+_LEAST_READS_TO_PAD = 4
 
 
 class Storage(NamedTuple):
@@ -59,9 +62,22 @@ def _needs_memory(node: Node) -> bool:
     return node.op in (INPUT, RESULT, CONTRACT, PASTE, PUT) or isinstance(node.op, Reduction)
 
 
-def choose_stored(nodes: Sequence[Node], outputs: Sequence[Node]) -> Storage:
+def _windowed_images(nodes: Sequence[Node]) -> set[Node]:
+    """The images under overlapping windows that would otherwise be padded or gathered again for each tap."""
+    images = set()
+    for node in nodes:
+        if node.op is UNFOLD and (image := node.base).op in (COPY, PAD):
+            least_reads = _LEAST_READS_TO_PAD if image.op is PAD else 1
+            if _size(node) > least_reads * _size(image):
+                images.add(image)
+    return images
+
+
+def choose_stored(nodes: Sequence[Node], outputs: Sequence[Node], target: Target) -> Storage:
     nodes = _live(nodes, outputs)
     stored, uses, repeated = set(outputs), Counter(outputs), set()
+    if target.stores_windowed_images:
+        stored |= _windowed_images(nodes)
     for node in reversed(nodes):
         if _needs_memory(node):
             stored.add(node)

@@ -138,6 +138,12 @@ class Point:
         wanted = lang.fold_lanes(mask, operator.or_)
         return choose(wanted, lambda: pointer.load(place, lanes, tail), lambda: False)
 
+    def load_beyond(self, position: int, distance: int) -> Value:
+        """What a load without a mask would give so many elements further on."""
+        step = self.program.steps[position]
+        pointer = step.attr[0] + step.attr[1] + distance
+        return self._load(pointer, self._known(step.args[0])).to(step.dtype.widened)
+
     def store(self, stores: Iterable[Store]) -> None:
         """Everything is read before anything is written, because an output may lie where an input does."""
         for store, value, index in [(each, self[each.value], self._known(each.index_step)) for each in stores]:

@@ -57,6 +57,8 @@ class Target(ABC):
     gathers_pieces = True
     #: Stages are not joined into a kernel that reads more buffers than this.
     most_loads = 40
+    #: Whether an image that overlapping windows read gets its margins and its layout in memory first.
+    stores_windowed_images = False
 
     @abstractmethod
     def rewrite(self, op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:

@@ -64,7 +64,8 @@ class Hardtanh(Activation):
     saves = ((0, 1, 2),)
 
     def decompose(self, x: Operand, low: Input, high: Input) -> Any:
-        return where(x <= low, low, where(x >= high, high, x))
+        raised = where(x < low, low, x)  # Each of these is one instruction on x86, and lets a NaN pass.
+        return where(raised > high, high, raised)
 
     def gradient(self, call: Call, grad: Operand) -> Gradients:
         x, low, high = call.inputs

@@ -11,8 +11,10 @@ import numpy as np
 from brazier._core.dtypes import DType
 from brazier._core.shapes import dense_strides
 from brazier._core.sizes import ceil_div
+from brazier._kernels.cpu.blocks import fitted_tile
 from brazier._kernels.cpu.direct import Panels, direct_contraction
-from brazier._kernels.cpu.target import CpuTarget, is_long
+from brazier._kernels.cpu.loops import is_long
+from brazier._kernels.cpu.target import CpuTarget
 from brazier._kernels.cpu.tiles import Tile
 from brazier._kernels.launch import Buffer, Launch, Strided, launch
 from brazier._kernels.program import Product, Program
@@ -31,6 +33,7 @@ class FixedWeightsTarget(CpuTarget):
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine.processor, threads=1)
         self._machine = machine
+        self.stores_windowed_images = not machine.is_small
         #: So that a weight which several products read, as in a recurrent layer, is stored once.
         self._packed: dict[tuple[Any, ...], Strided] = {}
 
@@ -51,7 +54,7 @@ class FixedWeightsTarget(CpuTarget):
         return None  # Weights are stored packed anyway.
 
     def contraction(self, product: Product, epilogue: Program) -> Launch:
-        tile, b = self._fitted_tile(product), product.b
+        tile, b = fitted_tile(product, self._tile(product.dtype), self._processor), product.b
         panel_bytes = math.prod(product.inner) * tile.width * product.dtype.itemsize
         cache = self._processor.l2_bytes
         if product.codes is not None or b.buffer.dtype is not product.dtype or (panel_bytes > cache >= 1 << 16):

@@ -18,6 +18,11 @@ _AHEAD_BYTES = 4096
 _STREAMS = 4
 
 
+def is_long(program: Program) -> bool:
+    """Whether its formula is bound by latency, which two registers at a time hide."""
+    return program.cost(range(len(program.steps))) > 20
+
+
 def _place(point: Point, axes: Sequence[int], position: Expr) -> Point:
     sizes = (*point.program.outer, *point.program.inner)
     return point.at(dict(zip(axes, unravel(position, [sizes[axis] for axis in axes]), strict=True)))
@@ -175,6 +180,20 @@ def _fold_columns(points: list[Point]) -> None:
         point.store(once)
 
 
+@lang.function
+def _fold_span(point: Point, axis: int | None, lanes: int, ways: int, begin: Expr, end: Expr) -> None:
+    size = 1 if axis is None else point.program.outer[axis]
+    point.hoist(unroll(len(point.program.steps)))
+    whole = begin + lang.split(end - begin, ways * lanes)[0] * (ways * lanes)
+    if not is_static(size) or size >= ways * lanes:
+        for first in range(begin, whole, ways * lanes):
+            _fold_columns([point.across(axis, first + way * lanes, lanes) for way in unroll(ways)])
+    if not is_multiple(size, ways * lanes):
+        for first in range(whole, end, lanes):
+            mask = None if is_multiple(size, lanes) else first_lanes(end - first, lanes)
+            _fold_columns([point.across(axis, first, lanes, mask)])
+
+
 @lang.kernel
 def columns(program: Program, axis: int | None, lanes: int, ways: int, span: Expr, spans_per_task: Expr) -> None:
     """The vector axis is cut into spans, and a task takes some consecutive spans of consecutive rows."""
@@ -183,19 +202,17 @@ def columns(program: Program, axis: int | None, lanes: int, ways: int, span: Exp
     others = [each for each in unroll(len(program.outer)) if each != axis]
     size = 1 if axis is None else program.outer[axis]
     spans = lang.pieces(size, span)
-    count = spans * numel(program.outer[each] for each in others)
     first_unit = lang.special("task") * spans_per_task
-    for unit in range(first_unit, min(first_unit + spans_per_task, count)):
-        row, piece = lang.split(unit, spans)
-        point = _place(start, others, row)
-        point.hoist(unroll(len(program.steps)))
-        begin = piece * span
-        end = min(begin + span, size)
-        whole = begin + lang.split(end - begin, ways * lanes)[0] * (ways * lanes)
-        if not is_static(size) or size >= ways * lanes:
-            for first in range(begin, whole, ways * lanes):
-                _fold_columns([point.across(axis, first + way * lanes, lanes) for way in unroll(ways)])
-        if not is_multiple(size, ways * lanes):
-            for first in range(whole, end, lanes):
-                mask = None if is_multiple(size, lanes) else first_lanes(end - first, lanes)
-                _fold_columns([point.across(axis, first, lanes, mask)])
+    last_unit = min(first_unit + spans_per_task, spans * numel(program.outer[each] for each in others))
+    if len(others) > 1 and is_static(spans, 1):
+        # Finding a row's place takes divisions, which cost more than a short row does. A line of rows shares them.
+        length = program.outer[others[-1]]
+        for line in range(lang.split(first_unit, length)[0], lang.pieces(last_unit, length)):
+            point = _place(start, others[:-1], line)
+            point.hoist(unroll(len(program.steps)))
+            for row in range(max(first_unit - line * length, 0), min(last_unit - line * length, length)):
+                _fold_span(point.at({others[-1]: row}), axis, lanes, ways, 0, size)
+    else:
+        for unit in range(first_unit, last_unit):
+            row, piece = lang.split(unit, spans)
+            _fold_span(_place(start, others, row), axis, lanes, ways, piece * span, min(piece * span + span, size))

@@ -9,9 +9,8 @@ from typing import Any
 from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._core.shapes import numel
-from brazier._core.sizes import Extent, ceil_div, current, larger, round_up, smaller
-from brazier._kernels.cpu import loops, margins, recurrent, routines
-from brazier._kernels.cpu.contraction import Blocking, contraction
+from brazier._core.sizes import Extent, ceil_div, current, larger, round_up
+from brazier._kernels.cpu import blocks, dots, loops, margins, recurrent, routines, sliding
 from brazier._kernels.cpu.tiles import LINE, Tile
 from brazier._kernels.cpu.winograd import Winograd
 from brazier._kernels.launch import Launch, Runtime, launch
@@ -28,7 +27,6 @@ from brazier._ops.quantized import QUANTIZED_LINEAR
 from brazier._ops.reductions import CUMSUM, sum_over
 from brazier._ops.sorting import ARGSORT
 from brazier._ops.views import PAD, expand
-from brazier._runtime.autotune import bucket
 from brazier._runtime.cpu.host import Processor
 
 # Less work than this is not worth another thread's cache misses, nor the compiler's time for an unrolled loop.
@@ -37,14 +35,11 @@ _WORK_PER_TASK = 60_000
 _WORK_PER_SPARE_TASK = 500_000
 #: Even a copy waits for memory.
 _LEAST_WORK_PER_POINT = 8
-_FLOPS_PER_TASK = 400_000
-_ROWS = 528
-_MOST_CACHE = 512 << 10
 _MERGE_SORT = MergeSort(stretch=512, workers=16, threads=1)
 
 
 class CpuTarget(Target):
-    small_stage, gathers_pieces = 1 << 14, False
+    small_stage, gathers_pieces, stores_windowed_images = 1 << 14, False, True
 
     def __init__(self, processor: Processor, threads: int) -> None:
         self._processor = processor
@@ -107,14 +102,16 @@ class CpuTarget(Target):
         if axis is not None and axis >= rank:
             count = numel(program.outer)
             per_task = larger(1, ceil_div(count, tasks))
-            is_large = 4 * current(count) * current(numel(program.inner)) > 2 * _MOST_CACHE
+            is_large = 4 * current(count) * current(numel(program.inner)) > 2 * blocks.MOST_CACHE
             fetches = is_large and not self._processor.fetches_across_pages
             if is_large and current(per_task) >= 16 and loops.can_stream(program, LINE):
                 streamed = (program, LINE, fetches, Runtime(per_task))
                 return launch(loops.streamed_rows, *streamed, tasks=ceil_div(count, per_task), work=work)
             options = (program, axis, lanes, fetches, Runtime(per_task))
             return launch(loops.rows, *options, tasks=ceil_div(count, per_task), work=work)
-        if not program.inner and is_long(program) and isinstance(size, int) and size % (2 * lanes) == 0:
+        if axis is not None and work >= _WORK_PER_TASK and (runs := sliding.sliding_of(program, axis)):
+            return sliding.launch_windows(program, axis, lanes, runs, tasks)
+        if not program.inner and loops.is_long(program) and isinstance(size, int) and size % (2 * lanes) == 0:
             lanes *= 2
         reductions = max(map(len, program.passes()), default=0)
         is_light = program.cost(range(len(program.steps))) <= 12
@@ -130,101 +127,16 @@ class CpuTarget(Target):
         arguments = (program, axis, lanes, ways, span, Runtime(per_task))
         return launch(loops.columns, *arguments, tasks=ceil_div(count, per_task), work=work)
 
-    def _fitted_tile(self, product: Product) -> Tile:
-        """The tile that wastes the least on the edges, among those with enough accumulators to keep the units busy."""
-        full = self._tile(product.dtype)
-        rows, columns = current(numel(product.rows)), current(product.columns)
-
-        def cycles(tile: Tile) -> float:
-            per_step = max(tile.rows * tile.vectors, 8) + 0.15 * (tile.rows + tile.vectors)
-            return ceil_div(rows, tile.rows) * ceil_div(columns, tile.width) * per_step
-
-        shapes = [(height, vectors) for vectors in range(full.vectors, 0, -1) for height in range(8, 1, -1)]
-        fitting = [Tile(h, v, full.lanes) for h, v in shapes if h * v + v + 2 <= self._processor.vector_registers]
-        if full.vectors == 2 and columns % (3 * full.lanes) == 0:  # It leaves no register spare, but loads less.
-            fitting.append(Tile(4, 3, full.lanes))
-        return min(fitting, key=cycles)
-
-    def _blocking(self, product: Product, epilogue: Program) -> Blocking:
-        tile, length, runs = self._fitted_tile(product), product.inner[-1], numel(product.inner[:-1])
-        # In a small cache, shallow blocks leave room for enough columns to repay each load of `a`.
-        most = 128 if self._processor.l2_bytes <= _MOST_CACHE else 256
-        if isinstance(length, int) and isinstance(runs, int):
-            run = min(length, round_up(ceil_div(length, ceil_div(length, most)), 16))
-            group = ceil_div(runs, ceil_div(runs, most // run)) if run == length else 1
-            depth, is_single = group * run, group == runs and run == length
-        else:
-            run = larger(1, smaller(length, most))
-            group, depth, is_single = ceil_div(most + 1, run + 1), 2 * most, False
-            group = smaller(group, 1) if runs == 1 else group
-        if product.codes is not None:  # Whole words are decoded, even where the last has fields to spare.
-            depth = round_up(depth, product.codes.value.per_word)
-        # Panels gain nothing from a larger cache, where they only crowd out the core's other hardware thread.
-        cache = min(self._processor.l2_bytes, _MOST_CACHE)
-        looks_ahead = _is_worth_fetching(product, cache)
-        # Rows of `b` that lie a power of two apart can use only a part of the cache's sets.
-        room = min(cache // 3, self._processor.l2_bytes // 6) if looks_ahead else cache // 2
-        fits = room // (depth * product.dtype.itemsize) // tile.width
-        columns = tile.width * max(1, min(fits, 512 // tile.width, ceil_div(current(product.columns), tile.width)))
-        _, a_rows, a_inner = product.a_strides()
-        packs_a = tuple(a_rows) == (1,) and abs(current(a_inner[-1])) >= 256
-        fetches_tiles = current(numel(epilogue.outer)) * product.dtype.itemsize > cache // 2
-        height = numel(product.rows)
-        rows = round_up(min(_ROWS, height) if isinstance(height, int) else _ROWS, tile.rows)
-        lanes = tile.lanes * (1 + is_long(epilogue))
-        return Blocking(tile, rows, columns, depth, group, run, is_single, packs_a, looks_ahead, fetches_tiles, lanes)
-
     def contraction(self, product: Product, epilogue: Program) -> Launch:
-        if recurrent.has_panels(product, (full := self._tile(product.dtype)).width):
-            lanes = min(full.width, full.lanes * (1 + is_long(epilogue)))
-            threads = 1 if product.work() < _FLOPS_PER_TASK else self._threads
+        full, is_small = self._tile(product.dtype), product.work() < blocks.FLOPS_PER_TASK
+        lanes = min(full.width, full.lanes * (1 + loops.is_long(epilogue)))
+        if recurrent.has_panels(product, full.width):
+            threads = 1 if is_small else self._threads
             return recurrent.launch_panels(product, epilogue, full, lanes, threads, self._processor.l2_bytes)
-        blocking, work = self._blocking(product, epilogue), product.work()
-        tile, batch, rows = blocking.tile, numel(product.batch), numel(product.rows)
-        least_rows = 1 if blocking.is_single else ceil_div(current(rows), blocking.rows)
-        least_columns = ceil_div(current(product.columns), blocking.columns)
-
-        def cut(row_cuts: int, column_cuts: int) -> Launch:
-            height = larger(tile.rows, round_up(ceil_div(rows, row_cuts), tile.rows))
-            height = height if blocking.is_single else smaller(height, blocking.rows)
-            width = smaller(
-                larger(tile.width, round_up(ceil_div(product.columns, column_cuts), tile.width)), blocking.columns
-            )
-            tasks = batch * ceil_div(rows, height) * ceil_div(product.columns, width)
-            return launch(
-                contraction, product, epilogue, blocking, Runtime(height), Runtime(width), tasks=tasks, work=work
-            )
-
-        def estimate(cuts: tuple[int, int]) -> float:
-            height = min(current(rows), round_up(ceil_div(current(rows), cuts[0]), tile.rows))
-            width = round_up(ceil_div(current(product.columns), cuts[1]), tile.width)
-            tasks = current(batch) * ceil_div(current(rows), height) * ceil_div(current(product.columns), width)
-            # Each task packs its columns and fetches its rows, at about the cost of so many more rows and columns.
-            return ceil_div(tasks, self._threads) * (height + 12) * (width + 6)
-
-        if work < _FLOPS_PER_TASK:
-            return cut(least_rows, least_columns)
-        extra = sorted({0, 1, 2, 3, *[(1 << n) - 1 for n in range(self._threads.bit_length() + 1)]})
-        ranked = sorted([(least_rows + more, least_columns + wider) for more in extra for wider in extra], key=estimate)
-        sizes = (batch, rows, product.columns, numel(product.inner))
-        if not all(isinstance(size, int) for size in sizes):
-            return cut(*ranked[0])
-        best, *rivals = {each.parameters: each for each in (cut(*cuts) for cuts in ranked[:4])}.values()
-        problem = f"{self._processor.name} x{self._threads} {product.dtype.name} {list(map(bucket, sizes))} {blocking}"
-        return best._replace(rivals=tuple(rivals), problem=problem)
-
-
-def is_long(program: Program) -> bool:
-    """Whether its formula is bound by latency, which two registers at a time hide."""
-    return program.cost(range(len(program.steps))) > 20
-
-
-def _is_worth_fetching(product: Product, cache_bytes: int) -> bool:
-    """Whether `b` is large, is used by few rows, and has blocks that are evenly spaced stretches of memory."""
-    inner = product.b_strides()[2]
-    is_even = all(inner[n] == inner[n + 1] * product.inner[n + 1] for n in range(len(inner) - 1))
-    nbytes = current(numel((*product.batch, product.columns, *product.inner))) * product.b.buffer.dtype.itemsize
-    return product.codes is None and is_even and nbytes > cache_bytes and current(numel(product.rows)) <= 512
+        if not is_small and dots.suits(product):
+            return dots.launch_dots(product, epilogue, full, lanes)
+        tile = blocks.fitted_tile(product, full, self._processor)
+        return blocks.launch_blocks(product, epilogue, tile, self._processor, self._threads)
 
 
 def _prepared_product(a: Any, b: Any, roles: Roles) -> Any:

@@ -88,6 +88,8 @@ def _channels(op: str, x: Tensor, *parameters: Tensor | None) -> int:
 
 #: The op's attributes, by the shapes that have passed the checks.
 _CHECKED: Memo[tuple[object, ...], tuple[tuple[int, ...], bool]] = Memo(1 << 10)
+#: The same for `batch_norm`, with the number of channels.
+_CHECKED_CHANNELS: Memo[tuple[object, ...], int] = Memo(1 << 10)
 
 
 def layer_norm(
@@ -143,9 +145,18 @@ def batch_norm(
 
     In training it uses the batch's statistics, and moves the running ones towards them. Otherwise it uses those.
     """
-    if getattr(input, "shape", None) == (0,):
-        return input.clone()
-    _channels("batch_norm", input, running_mean, running_var, weight, bias)
+    try:
+        key = (input._spec, running_mean._spec, running_var._spec, weight._spec, bias._spec)  # type: ignore[union-attr]
+    except AttributeError:
+        key = None
+    if key not in _CHECKED_CHANNELS:
+        if getattr(input, "shape", None) == (0,):
+            return input.clone()
+        channels = _channels("batch_norm", input, running_mean, running_var, weight, bias)
+        if key is not None:
+            _CHECKED_CHANNELS.keep(key, channels)
+    elif not training:
+        return apply_tftttt(fixed_normalize, (), input, eps, weight, bias, running_mean, running_var)
     affine: tuple[Any, Any] = (1.0 if weight is None else weight, 0.0 if bias is None else bias)
     if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
         raise ValueError("batch_norm: give both running_mean and running_var. Only training can do without them.")
