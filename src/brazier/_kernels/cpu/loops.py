@@ -23,6 +23,17 @@ def is_long(program: Program) -> bool:
     return program.cost(range(len(program.steps))) > 20
 
 
+def interleaved_axis(program: Program, vector_axis: int) -> int | None:
+    """A short axis to write out in scalars, where a copy's vectors would be scattered, as into an image's pixels."""
+    if program.inner or program.scatters or program.cost(range(len(program.steps))) > 8:
+        return None
+    places = [store.index_step for store in program.stores]
+    if any(program.stride(place, vector_axis) == 1 for place in places):
+        return None
+    short = [axis for axis, size in enumerate(program.outer) if isinstance(size, int) and size <= 4]
+    return next((axis for axis in short if all(program.stride(place, axis) == 1 for place in places)), None)
+
+
 def _place(point: Point, axes: Sequence[int], position: Expr) -> Point:
     sizes = (*point.program.outer, *point.program.inner)
     return point.at(dict(zip(axes, unravel(position, [sizes[axis] for axis in axes]), strict=True)))

@@ -111,13 +111,12 @@ class CpuTarget(Target):
             return launch(loops.rows, *options, tasks=ceil_div(count, per_task), work=work)
         if axis is not None and work >= _WORK_PER_TASK and (runs := sliding.sliding_of(program, axis)):
             return sliding.launch_windows(program, axis, lanes, runs, tasks)
-        if not program.inner and loops.is_long(program) and isinstance(size, int) and size % (2 * lanes) == 0:
-            lanes *= 2
-        reductions = max(map(len, program.passes()), default=0)
-        is_light = program.cost(range(len(program.steps))) <= 12
-        ways = 1 if not program.inner or work < _WORK_PER_TASK else 4 if is_light and reductions <= 2 else 2
-        while ways > 1 and ways * lanes > current(size):
-            ways //= 2
+        if axis is not None and (channels := loops.interleaved_axis(program, axis)) is not None:
+            axis, size, lanes, ways = channels, program.outer[channels], 1, current(program.outer[channels])
+        else:
+            if not program.inner and loops.is_long(program) and isinstance(size, int) and size % (2 * lanes) == 0:
+                lanes *= 2
+            ways = _ways(program, current(size) // lanes)
         others = numel(each for n, each in enumerate(program.outer) if n != axis)
         cuts = ceil_div(tasks, max(1, current(others)))
         span = round_up(size, ways * lanes) if cuts == 1 else round_up(ceil_div(size, cuts), ways * lanes)
@@ -137,6 +136,14 @@ class CpuTarget(Target):
             return dots.launch_dots(product, epilogue, full, lanes)
         tile = blocks.fitted_tile(product, full, self._processor)
         return blocks.launch_blocks(product, epilogue, tile, self._processor, self._threads)
+
+
+def _ways(program: Program, vectors: int) -> int:
+    """How many of a row's vectors to reduce side by side, which hides the latency of the additions."""
+    if not program.inner or program.work() < _WORK_PER_TASK:
+        return 1
+    is_light = program.cost(range(len(program.steps))) <= 12 and max(map(len, program.passes()), default=0) <= 2
+    return 4 if is_light and vectors >= 4 else 2 if vectors >= 2 else 1
 
 
 def _prepared_product(a: Any, b: Any, roles: Roles) -> Any:

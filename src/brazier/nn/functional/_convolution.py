@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from brazier._autodiff.modes import MODE
 from brazier._core.errors import ShapeError
+from brazier._core.memo import Memo
 from brazier._core.shapes import Size
 from brazier._ops.convolution import CONV_TRANSPOSE, CONVOLUTION
 from brazier._ops.elementwise import cast
@@ -15,10 +16,13 @@ from brazier._ops.windows import require_summable, slid_shape
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.shortcuts import convolve_tt, convolve_ttt
 from brazier._tensor.tensor import Tensor
-from brazier.nn.functional._windows import Sizes, per_dimension, windows_of
+from brazier.nn.functional._windows import Sizes, is_constant, per_dimension, windows_of
 
 
 def _convolution(name: str, rank: int) -> Callable[..., Tensor]:
+    #: The op's attributes, by the arguments that have passed the checks.
+    known: Memo[tuple[object, ...], tuple[object, ...]] = Memo(1 << 10)
+
     def convolve(
         input: Tensor,
         weight: Tensor,
@@ -32,13 +36,20 @@ def _convolution(name: str, rank: int) -> Callable[..., Tensor]:
 
         The padding is zeros on both sides: numbers, "valid" for none, or "same" to keep the lengths.
         """
-        require_tensor(name, input)
-        shape = weight._spec.shape
-        if len(shape) != rank + 2:
-            raise ShapeError(f"{name}: the weight is {tuple(shape)}, but must have {rank + 2} dimensions.")
-        if len(input._spec.shape) == rank + 1:
-            return convolve(input.unsqueeze(0), weight, bias, stride, padding, dilation, groups).squeeze(0)
-        attrs = (windows_of(name, rank, shape[2:], stride, padding, dilation), groups)
+        try:
+            attrs = known[input._spec, weight._spec, stride, padding, dilation, groups]
+        except (AttributeError, KeyError, TypeError):
+            attrs = None
+        if attrs is None:
+            require_tensor(name, input)
+            shape = weight._spec.shape
+            if len(shape) != rank + 2:
+                raise ShapeError(f"{name}: the weight is {tuple(shape)}, but must have {rank + 2} dimensions.")
+            if len(input._spec.shape) == rank + 1:
+                return convolve(input.unsqueeze(0), weight, bias, stride, padding, dilation, groups).squeeze(0)
+            attrs = (windows_of(name, rank, shape[2:], stride, padding, dilation), groups)
+            if is_constant(stride, padding, dilation, groups):
+                known.keep((input._spec, weight._spec, stride, padding, dilation, groups), attrs)
         if bias is None:
             return convolve_tt(CONVOLUTION, attrs, input, weight)
         return convolve_ttt(CONVOLUTION, attrs, input, weight, bias)

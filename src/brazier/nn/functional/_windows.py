@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 
 from brazier._core.errors import ShapeError
 from brazier._ops.windows import Window
-from brazier._tensor.base import TensorBase
 
 #: One size for all dimensions, or one for each.
 Sizes: TypeAlias = int | Sequence[int]
@@ -23,6 +22,11 @@ def per_dimension(op: str, name: str, sizes: Any, rank: int) -> tuple[int, ...]:
     return listed * (rank // len(listed))
 
 
+def is_constant(*arguments: Any) -> bool:
+    """Whether they can be the key of a cache, which a list or a tensor cannot."""
+    return all(isinstance(x, int | str) for each in arguments for x in (each if isinstance(each, tuple) else (each,)))
+
+
 def windows_of(op: str, rank: int, size: Sizes, stride: Sizes, padding: Sizes | str, dilation: Sizes) -> Any:
     """A `Window` for each dimension."""
     try:
@@ -33,7 +37,7 @@ def windows_of(op: str, rank: int, size: Sizes, stride: Sizes, padding: Sizes | 
 
 @functools.lru_cache(1024)
 def _known_windows(op: str, rank: int, *arguments: Any) -> tuple[Window, ...]:
-    if any(isinstance(x, TensorBase) for each in arguments for x in (each if isinstance(each, tuple) else (each,))):
+    if not is_constant(*arguments):
         raise TypeError("A tensor may change, so it cannot be a key either.")
     return _windows(op, rank, *arguments)
 
