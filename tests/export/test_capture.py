@@ -109,6 +109,49 @@ def test_a_note_or_a_converted_copy_is_no_state(update, expected):
     assert program(bz.full((2,), 3.0, device="numpy")).tolist() == [expected] * 2
 
 
+class Nested(nn.Module):
+    def __init__(self, state, update):
+        super().__init__()
+        self.state, self.update, self.tree = state, update, {}
+        self.tree["parent"] = self.tree
+
+    def forward(self, x):
+        result = x * self.state[0]
+        self.update(self, result)
+        return result
+
+
+@pytest.mark.parametrize(
+    ("kind", "update"),
+    [
+        (tuple, lambda model, y: setattr(model, "state", (y,))),
+        (tuple, lambda model, y: model.state[0].add_(y)),
+        (list, lambda model, y: model.state.append(y)),
+        (lambda items: dict(enumerate(items)), lambda model, y: model.state.update({0: y})),
+    ],
+)
+def test_state_in_a_container_is_refused_and_left_as_it_was(kind, update):
+    model = Nested(state := kind([bz.ones(2)]), update)
+    with pytest.raises(ExportError, match="changes `state`"):
+        export(model, (bz.ones(2),))
+    assert (model.state is state, len(state), state[0].tolist()) == (True, 1, [1, 1])
+
+
+def test_state_in_a_closure_is_refused():
+    total, norm = bz.ones(2), nn.BatchNorm1d(2)
+
+    def accumulate(x):
+        nonlocal total
+        total = total + x
+        return total
+
+    with pytest.raises(ExportError, match="changes `total`"):
+        export(accumulate, (bz.ones(2),))
+    with pytest.raises(ExportError, match=r"changes `norm\.running_mean`"):
+        export(lambda x: norm(x) + 1, (bz.ones(4, 2),))
+    assert (total.tolist(), norm.running_mean.tolist()) == ([1, 1], [0, 0])
+
+
 def test_a_result_that_the_model_keeps_still_works():
     kept = []
     export(lambda x: kept.append(x + 1) or x, (bz.ones(2),))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,42 +12,66 @@ from brazier._backends.trace import Trace
 from brazier._capture.program import ExportError
 from brazier._tensor.packed import PackedCell
 from brazier._tensor.tensor import Tensor
+from brazier._tensor.trees import tensors_in
 from brazier.nn import Module
+
+#: Its attributes are every module's own bookkeeping.
+_BARE = Module()
+
+
+def _tensors(held: Any) -> list[Tensor]:
+    try:
+        return [x for x in tensors_in(held) if type(x._cell) is not PackedCell]
+    except RecursionError:  # A container that holds itself, as a tree with links to its parents does.
+        return []
 
 
 class _Member:
-    """A tensor that is a module's attribute, as it was before the call."""
+    """An attribute that is a tensor or a container of some, as it was before the call."""
 
-    def __init__(self, prefix: str, module: Module, attribute: str) -> None:
-        self.name = f"{prefix}.{attribute}" if prefix else attribute
-        self._module, self._attribute = module, attribute
-        self._tensor = vars(module)[attribute]
-        self._value = self._tensor._cell.value
+    def __init__(self, name: str, owner: Any, attribute: str) -> None:
+        self.name, self._owner, self._attribute = name, owner, attribute
+        self._held = getattr(owner, attribute)
+        self._items: Any = copy.copy(self._held) if isinstance(self._held, list | dict) else None
+        self._values = [(x, x._cell.value) for x in _tensors(self._held)]
 
     def is_carried(self, trace: Trace) -> bool:
         """What is replaced unread, or by itself in another dtype, is a cache or a note and no state."""
-        if self._tensor._cell.value is not self._value:
+        if any(x._cell.value is not value for x, value in self._values):
             return True
-        now = vars(self._module).get(self._attribute)
-        if not isinstance(now, Tensor) or now._cell is self._tensor._cell:
-            return False
-        return now.dtype is self._tensor.dtype and self._value.buffer in trace.inputs
+        cells = {x._cell for x, _ in self._values}
+        read = {x.dtype for x, value in self._values if value.buffer in trace.inputs}
+        now = _tensors(getattr(self._owner, self._attribute, None)) if read else []
+        return any(x._cell not in cells and x.dtype in read for x in now)
 
     def restore(self) -> None:
-        self._tensor._cell.value = self._value
-        setattr(self._module, self._attribute, self._tensor)
+        for x, value in self._values:
+            x._cell.value = value
+        if isinstance(self._held, list | dict):
+            self._held.clear()
+            (self._held.extend if isinstance(self._held, list) else self._held.update)(self._items)
+        setattr(self._owner, self._attribute, self._held)
+
+
+def _members(model: Callable[..., Any]) -> Iterator[_Member]:
+    """Of a module, of the module that a method belongs to, or of a function's closure and the modules in that."""
+    owners = {"": getattr(model, "__self__", model)}
+    if inspect.isfunction(model):
+        for name, cell in zip(model.__code__.co_freevars, model.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # The variable has no value yet.
+                owners[name] = cell.cell_contents
+                yield _Member(name, cell, "cell_contents")
+    for root, owner in owners.items():
+        for prefix, module in owner.named_modules(prefix=root) if isinstance(owner, Module) else ():
+            for attribute in vars(module):
+                if attribute not in vars(_BARE):
+                    yield _Member(f"{prefix}.{attribute}" if prefix else attribute, module, attribute)
 
 
 @contextlib.contextmanager
 def unchanged(model: Callable[..., Any], trace: Trace) -> Iterator[None]:
-    """It also undoes the change. The model may be a module or one of a module's methods."""
-    owner = getattr(model, "__self__", model)
-    members = [
-        _Member(prefix, module, attribute)
-        for prefix, module in (owner.named_modules() if isinstance(owner, Module) else ())
-        for attribute, x in vars(module).items()
-        if isinstance(x, Tensor) and type(x._cell) is not PackedCell
-    ]
+    """It also undoes the change."""
+    members = list(_members(model))
     try:
         yield
     finally:
