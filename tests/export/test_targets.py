@@ -32,6 +32,18 @@ def test_a_model_gives_pythons_outputs_in_the_memory_that_it_states(name, target
     assert name != "mnist" or report.code_bytes < 100_000
 
 
+@pytest.mark.parametrize(("target", "file"), [("wasm32", "model.wasm"), ("webgpu", "model.bin")])
+def test_a_module_refuses_another_models_binary(target, file, tmp_path):
+    require("node")
+    pytest.importorskip("ziglang", reason="needs the export extra")
+    for size in (2, 3):
+        bz.export.build(bz.export.export(bz.neg, (bz.ones(size),)), target, tmp_path / str(size))
+    script = "await (await import(process.argv[1])).load(process.argv[2])"
+    places = [(tmp_path / "2/model.mjs").as_uri(), (tmp_path / "3" / file).as_uri()]
+    node = subprocess.run(["node", "--input-type=module", "-e", script, *places], capture_output=True, text=True)
+    assert f"This is not the whole {file} that was exported with this module" in node.stderr
+
+
 def test_quantized_weights_stay_packed(tmp_path):
     sizes = [bz.export.build(captured(name)[0], "host", tmp_path).weight_bytes for name in ("mnist", "mnist in int8")]
     assert sizes[1] < 0.3 * sizes[0]

@@ -33,7 +33,7 @@ def compiled(program: ExportedProgram, target: str, name: str) -> tuple[dict[str
     needs = _objects.missing_symbols(code) if machine.is_small else ()
     ports = [buffer.nbytes for _, buffer in (*model.inputs, *model.outputs)]
     if machine.is_wasm:
-        files = {".wasm": _linked(code)} | _javascript.for_wasm(name, model, assembly.arena_bytes)
+        files = _javascript.for_wasm(name, model, _linked(code), assembly.arena_bytes)
         code_bytes = len(files[".wasm"]) - len(assembly.weights)
     else:
         text = header(name, target, model, assembly.arena_bytes, machine.alignment, needs)

@@ -113,7 +113,7 @@ def compiled(program: ExportedProgram, target: str, name: str) -> tuple[dict[str
     files = _javascript.for_webgpu(
         name,
         model,
-        weightBytes=len(memory.weights),
+        bytes(memory.weights),
         buffers=memory.buffers,
         inputsAt=[memory.places[buffer][1] for _, buffer in model.inputs],
         outputsAt=[memory.places[buffer][1] for _, buffer in model.outputs],
@@ -129,4 +129,4 @@ def compiled(program: ExportedProgram, target: str, name: str) -> tuple[dict[str
         live_bytes=most_alive(model.lifetimes),
         io_bytes=memory.buffers[0]["size"],
     )
-    return {".bin": bytes(memory.weights)} | files, report
+    return files, report

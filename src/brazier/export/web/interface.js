@@ -30,7 +30,11 @@ function check(arrays) {
 }
 
 export async function load(source = MODEL.file) {
-  let engine = await start(await read(source));
+  const bytes = await read(source);
+  if (!new TextDecoder().decode(bytes.subarray(-1024)).includes(MODEL.stamp)) {
+    throw new Error(`This is not the whole ${MODEL.file} that was exported with this module. Is an old copy cached?`);
+  }
+  let engine = await start(bytes);
   return {
     async run(...arrays) {
       if (!engine) throw new Error("The model has been disposed of.");

@@ -1,7 +1,4 @@
 async function start(weights) {
-  if (weights.byteLength !== MODEL.weightBytes) {
-    throw new Error(`${MODEL.file} should have ${MODEL.weightBytes} bytes, not ${weights.byteLength}.`);
-  }
   const adapter = await globalThis.navigator?.gpu?.requestAdapter();
   if (!adapter) throw new Error("There is no WebGPU adapter here. Load the model's wasm32 build instead.");
   const device = await adapter.requestDevice();
