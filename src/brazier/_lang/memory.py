@@ -52,7 +52,9 @@ class Pointer(Register):
 
     def prefetch(self, index: Expr, to_write: bool = False) -> None:
         """Starts to fetch an element into the cache, and with `to_write` out of other cores'. Any index is safe."""
-        active().effect("prefetch", self, _index(index), attr=to_write)
+        place = _index(index)
+        assert place.lanes == 1, "LLVM would end the process"
+        active().effect("prefetch", self, place, attr=to_write)
 
 
 def _index(index: Expr) -> Value:
