@@ -1,6 +1,6 @@
 """A damaged file loads or raises `CheckpointError`, within caps on time and memory.
 
-The remote protocol's fuzzer is tests/remote/test_fuzzing.py, which `make soak` runs too.
+The remote protocol's fuzzers are test_fuzzing.py and test_replies.py in tests/remote, which `make soak` runs too.
 """
 
 import subprocess

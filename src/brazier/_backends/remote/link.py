@@ -5,18 +5,18 @@ from __future__ import annotations
 import asyncio
 import itertools
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-import msgpack
 import numpy as np
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.typing import Subprotocol
 
 from brazier._backends.remote import protocol
-from brazier._core import settings
+from brazier._core import dtypes, settings
 from brazier._core.device import Device
 from brazier._core.errors import DeviceError
 from brazier._core.interrupts import uninterrupted
@@ -24,6 +24,10 @@ from brazier._ops.op import Array
 
 # Silence must last through two waits, so that a client which was itself suspended does not blame the server.
 _PATIENCE_SECONDS = 2.5 * protocol.HEARTBEAT_SECONDS
+# Heartbeats excuse a long computation, but opening a device takes only so long.
+_GREETING_SECONDS = 120
+_NOT_IN_PROTOCOL = "the server sent a reply that is not in the protocol"
+_NO_REASON = "the server gave no reason"
 
 
 class _Direct(connect):
@@ -37,8 +41,19 @@ class Reply(Future[Array]):
 
     def __init__(self, nbytes: int) -> None:
         super().__init__()
-        self.data = np.empty(nbytes, np.uint8)
-        self.filled = 0
+        self._data = np.empty(nbytes, np.uint8)
+        self._filled = 0
+
+    def add(self, piece: bytes) -> None:
+        if (end := self._filled + len(piece)) > len(self._data):
+            raise DeviceError(f"the server sent more than the {len(self._data)} bytes that were asked for")
+        self._data[self._filled : end] = np.frombuffer(piece, np.uint8)
+        self._filled = end
+
+    def finish(self) -> None:
+        if self._filled != len(self._data):
+            raise DeviceError(f"the server sent {self._filled} bytes in place of {len(self._data)}")
+        self.set_result(self._data)
 
 
 class Link:
@@ -117,16 +132,16 @@ class Link:
         except asyncio.CancelledError:
             pass
         except InvalidStatus as error:
-            cause = f"the server answered {error.response.status_code}. {_printable(error.response.body)}"
+            body = _printable(error.response.body.decode(errors="replace"))
+            cause = f"the server answered {error.response.status_code}. {body}"
         except TimeoutError:
             cause = f"the server was silent for {2 * _PATIENCE_SECONDS:g} seconds"
         except ConnectionClosed as error:
-            reason = _printable(error.rcvd.reason.encode()) if error.rcvd else "the server or the network dropped it"
-            cause = reason or "the server has stopped"
+            cause = _why_closed(error)
         except (OSError, WebSocketException, DeviceError) as error:
-            cause = str(error)
+            cause = _printable(str(error))
         except Exception as error:
-            cause = f"the server's reply makes no sense ({error!r})"
+            cause = f"the server's reply makes no sense ({_printable(repr(error))})"
         finally:
             self._end(cause.rstrip(". "))
 
@@ -150,18 +165,23 @@ class Link:
             additional_headers={"Authorization": f"Bearer {token}"},
             proxy=None,
             compression=None,
-            max_size=protocol.MAX_MESSAGE_BYTES,
+            max_size=protocol.MAX_REPLY_BYTES,
             open_timeout=2 * _PATIENCE_SECONDS,
             ping_interval=None,  # A ping would queue behind commands that a busy server has not read yet.
         )
         writer = asyncio.create_task(self._write(socket))
+        deadline = time.monotonic() + _GREETING_SECONDS
         try:
+            if socket.subprotocol != protocol.VERSION:
+                raise DeviceError(f"it is not a Brazier server, as it does not speak {protocol.VERSION}")
             while True:
                 try:
                     message = await asyncio.wait_for(socket.recv(), _PATIENCE_SECONDS)
                 except TimeoutError:
                     message = await asyncio.wait_for(socket.recv(), _PATIENCE_SECONDS)
-                self._receive(msgpack.unpackb(message))
+                self._receive(protocol.unpack_reply(message))
+                if not self._greeting.done() and time.monotonic() >= deadline:
+                    raise DeviceError(f"the server did not open its device in {_GREETING_SECONDS} seconds")
         finally:
             writer.cancel()
             socket.transport.abort()
@@ -177,23 +197,39 @@ class Link:
         match message:
             case ["alive"]:
                 pass
-            case ["hello", str(hardware), list(lacks)]:
-                self._greeting.set_result((_printable(hardware.encode()), lacks))
-            case ["piece", int(number), bytes(piece)]:
-                reply = self._replies[number]
-                reply.data[reply.filled : reply.filled + len(piece)] = np.frombuffer(piece, np.uint8)
-                reply.filled += len(piece)
-            case ["done", int(number)] if self._replies[number].filled == len(self._replies[number].data):
-                reply = self._replies.pop(number)
-                reply.set_result(reply.data)
-            case ["error", int(number), str(kind), str(text)]:
-                self._replies.pop(number).set_exception(protocol.ERRORS[kind](_printable(text.encode())))
+            case ["hello", str(hardware), list(lacks)] if not self._greeting.done() and all(map(_is_dtype, lacks)):
+                self._greeting.set_result((_printable(hardware), lacks))
+            case ["piece", int(number), bytes(piece)] if piece:
+                self._open_reply(number).add(piece)
+            case ["done", int(number)]:
+                self._open_reply(number).finish()
+                del self._replies[number]
+            case ["error", int(number), str(kind), str(text)] if kind in protocol.ERRORS:
+                self._open_reply(number).set_exception(protocol.ERRORS[kind](_printable(text) or _NO_REASON))
+                del self._replies[number]
             case ["goodbye", str(cause)]:
-                raise DeviceError(_printable(cause.encode()))
+                raise DeviceError(_printable(cause) or _NO_REASON)
             case _:
-                raise ValueError("it is not in the protocol")
+                raise DeviceError(_NOT_IN_PROTOCOL)
+
+    def _open_reply(self, number: int) -> Reply:
+        if number not in self._replies:
+            raise DeviceError(f"the server answered a request that is not open, number {number}")
+        return self._replies[number]
 
 
-def _printable(text: bytes | bytearray) -> str:
+def _is_dtype(name: Any) -> bool:
+    return isinstance(name, str) and name in dtypes.BY_NAME
+
+
+def _why_closed(error: ConnectionClosed) -> str:
+    if error.sent is not None and not error.rcvd_then_sent:
+        return f"{_NOT_IN_PROTOCOL}: {_printable(str(error.sent))}"
+    if error.rcvd is None:
+        return "the server or the network dropped it"
+    return _printable(error.rcvd.reason) or "the server has stopped"
+
+
+def _printable(text: str) -> str:
     """A server's words, without anything that a terminal would act on."""
-    return "".join(c if c.isprintable() else " " for c in text[:2000].decode(errors="replace")).strip()
+    return "".join(c if c.isprintable() else " " for c in text[:2000]).strip()
