@@ -62,3 +62,9 @@ def test_a_row_of_a_parameter_can_be_filled():
     init.zeros_(weight[1])
     assert weight.tolist() == [[1, 1], [0, 0]]
     assert weight.is_leaf
+
+
+@pytest.mark.parametrize("options", [{"mean": math.nan}, {"mean": math.inf}, {"std": math.nan}, {"a": math.nan}])
+def test_a_truncated_normal_that_no_draw_could_meet_is_refused(options):
+    with pytest.raises(ValueError, match="must be finite"):
+        init.trunc_normal_(bz.zeros(2), **options)

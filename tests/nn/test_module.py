@@ -263,3 +263,23 @@ def test_a_parameter_list_registers_plain_tensors():
     assert list(values.state_dict()) == ["0", "1"]
     assert all(value.requires_grad for value in values)
     assert values[1:][0] is values[-1]
+
+
+def test_a_container_that_refuses_an_item_stays_as_it_was():
+    values, named, layers = nn.ParameterList(), nn.ParameterDict(), nn.Sequential(nn.ReLU())
+    with pytest.raises(bz.DTypeError):
+        values.append(bz.tensor([1]))
+    with pytest.raises(KeyError, match="already has an attribute `training`"):
+        named["training"] = bz.ones(1)
+    for index, item in [(0.5, nn.Tanh()), (0, "tanh")]:
+        with pytest.raises(TypeError):
+            layers.insert(index, item)
+    assert (list(values), list(named.eval()), len(layers)) == ([], [], 1)
+
+
+@pytest.mark.parametrize("recurse", [True, False])
+def test_to_empty_takes_gradients_along(recurse):
+    layer = nn.Linear(2, 2, device="numpy")
+    layer(bz.ones(2, device="numpy")).sum().backward()
+    layer.to_empty(device="cpu", recurse=recurse)
+    assert layer.weight.device is layer.weight.grad.device is bz.device("cpu")

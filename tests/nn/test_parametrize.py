@@ -99,3 +99,12 @@ def test_weight_norm_loads_the_keys_of_its_older_form():
 def test_spectral_norm_brings_the_largest_singular_value_to_one():
     layer = parametrizations.spectral_norm(nn.Linear(4, 3), n_power_iterations=50)
     assert bz.linalg.svdvals(layer.weight)[0].item() == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize("utils", [nn.utils, parametrizations])
+@pytest.mark.parametrize("name", ["weight_norm", "spectral_norm"])
+def test_a_dim_that_the_weight_lacks_is_refused(utils, name):
+    layer = nn.Linear(2, 3)
+    with pytest.raises(IndexError, match=f"{name}: dimension 2 is out of range"):
+        getattr(utils, name)(layer, dim=2)
+    assert list(layer.state_dict()) == ["weight", "bias"]

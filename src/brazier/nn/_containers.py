@@ -71,8 +71,9 @@ class _ModuleSequence(Module):
         return self
 
     def insert(self, index: int, module: Module) -> Self:
-        *modules, _ = self.append(module)
+        modules = list(self)
         modules.insert(index, module)
+        self.append(module)  # So that what is no module is refused before any is taken out.
         self._refill(modules)
         return self
 
@@ -208,8 +209,8 @@ class ParameterList(Module):
         setattr(self, str(_position(self, index)), _learned(value))
 
     def append(self, value: Any) -> Self:
+        setattr(self, str(self._length), _learned(value))
         self._length += 1
-        self[-1] = value
         return self
 
     def extend(self, values: Iterable[Any]) -> Self:
@@ -238,6 +239,8 @@ class ParameterDict(Module, MutableMapping[str, Any]):
         return getattr(self, key)
 
     def __setitem__(self, key: str, value: Any) -> None:
+        if key not in self._keys and key not in self._parameter_table and hasattr(self, key):
+            raise KeyError(f"{type(self).__name__} already has an attribute `{key}`. Choose another name.")
         setattr(self, key, _learned(value))
         self._keys[key] = None
 

@@ -402,6 +402,7 @@ class Module:
     def to_empty(self, *, device: DeviceLike, recurse: bool = True) -> Self:
         """Gives all parameters and buffers zeros on a device, and copies nothing."""
         own = {*self.parameters(recurse), *self.buffers(recurse)}
+        own |= {grad for parameter in self.parameters(recurse) if (grad := parameter.grad) is not None}
         return self._apply(lambda x: x.new_empty(x.shape, device=device) if recurse or x in own else x)
 
     def type(self, dst_type: DType | builtins.type | str) -> Self:

@@ -81,6 +81,8 @@ def trunc_normal_(
     """A normal distribution, restricted to the values from `a` to `b`."""
     if std <= 0 or a >= b:
         raise ValueError(f"trunc_normal_: std must be positive and a below b, but std={std}, a={a} and b={b}.")
+    if not (math.isfinite(mean) and math.isfinite(std) and a < b):  # No draw would ever be accepted.
+        raise ValueError(f"trunc_normal_: mean and std must be finite, and no bound NaN, but got {mean, std, a, b}.")
     if _SKIPPING.get():
         return tensor
     low, high = (a - mean) / std, (b - mean) / std

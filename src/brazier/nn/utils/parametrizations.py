@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from brazier._autodiff.modes import no_grad
+from brazier._core.shapes import wrap_dim
 from brazier._ops.elementwise import cast
 from brazier._tensor.random import randn
 from brazier._tensor.tensor import Tensor
@@ -22,7 +23,8 @@ class _WeightNorm(Module):
         """As in PyTorch, a `dim` of -1 stands for the whole tensor, and not for its last dimension."""
         if self.dim == -1:
             return vector_norm(v, 2)
-        others = [dim for dim in range(v.ndim) if dim != self.dim % v.ndim]
+        kept = wrap_dim("weight_norm", self.dim, v.ndim)
+        others = [dim for dim in range(v.ndim) if dim != kept]
         return vector_norm(v, 2, others, keepdim=True) if others else v.abs()
 
     def forward(self, weight_g: Tensor, weight_v: Tensor) -> Tensor:
@@ -60,7 +62,7 @@ class PowerIteration:
         self.dim = int(getattr(module, "transposed", False)) if dim is None else dim
 
     def _matrix(self, weight: Tensor) -> Tensor:
-        return weight.unsqueeze(-1).movedim(self.dim % weight.ndim, 0).flatten(1)
+        return weight.unsqueeze(-1).movedim(wrap_dim("spectral_norm", self.dim, weight.ndim), 0).flatten(1)
 
     def unit(self, x: Tensor) -> Tensor:
         return normalize(x, dim=0, eps=self.eps)
