@@ -94,7 +94,7 @@ def corrcoef(input: Tensor) -> Tensor:
     return result if result.dtype.is_complex else result.clamp(-1, 1)
 
 
-def _length(x: Tensor, p: float) -> Tensor:
+def _p_norm(x: Tensor, p: float) -> Tensor:
     """The p-norm along the last dimension. Where it or an element is zero, so is the gradient."""
     size = widened(x).abs()
     if p == 0:
@@ -113,7 +113,7 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """The p-norm of the difference."""
     gap = input - other
     require_floating("dist", gap.real)
-    return _length(gap.flatten(), p)
+    return _p_norm(gap.flatten(), p)
 
 
 _MODES = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
@@ -132,7 +132,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _MODES[0])
     a, b = widened(x1), widened(x2)
     is_large = max(a.shape[-2], b.shape[-2]) > _FEW_ROWS
     if p != 2 or compute_mode == _MODES[2] or (compute_mode == _MODES[0] and not is_large):
-        return converted(_length(a.unsqueeze(-2) - b.unsqueeze(-3), p), dtype)
+        return converted(_p_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p), dtype)
     squares = (a * a).sum(-1, keepdim=True) + (b * b).sum(-1).unsqueeze(-2) - 2 * (a @ b.mT)
     return converted(where(squares <= 0, 0, squares).sqrt(), dtype)
 
@@ -144,6 +144,6 @@ def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     if input.ndim < 2 or p <= 0 or maxnorm < 0:
         raise ValueError(f"renorm: {tuple(input.shape)} needs two dimensions, p > 0 and maxnorm >= 0.")
     dim = wrap_dim("renorm", dim, input.ndim)
-    norms = _length(widened(input).movedim(dim, 0).flatten(1), p)
+    norms = _p_norm(widened(input).movedim(dim, 0).flatten(1), p)
     scales = where(norms > maxnorm, maxnorm / (norms + 1e-7), 1)
     return converted(input * scales.view(len(scales), *[1] * (input.ndim - dim - 1)), input.dtype)

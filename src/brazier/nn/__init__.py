@@ -48,6 +48,7 @@ from brazier.nn._dropout import (
     FeatureAlphaDropout,
     GaussianNoise,
 )
+from brazier.nn._embedding import Embedding, EmbeddingBag
 from brazier.nn._feed_forward import PositionWiseFeedForward, SwiGLU
 from brazier.nn._images import (
     ChannelShuffle,
@@ -59,7 +60,7 @@ from brazier.nn._images import (
     UpsamplingBilinear2d,
     UpsamplingNearest2d,
 )
-from brazier.nn._linear import Bilinear, Embedding, EmbeddingBag, Flatten, Identity, Linear, Unflatten
+from brazier.nn._linear import Bilinear, Flatten, Identity, Linear, Unflatten
 from brazier.nn._losses import (
     BCELoss,
     BCEWithLogitsLoss,

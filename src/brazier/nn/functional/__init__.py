@@ -59,7 +59,7 @@ from brazier.nn.functional._convolution import (
     conv_transpose3d,
 )
 from brazier.nn.functional._ctc import ctc_loss
-from brazier.nn.functional._distances import cosine_similarity, pairwise_distance, pdist
+from brazier.nn.functional._distances import cosine_similarity, normalize, pairwise_distance, pdist
 from brazier.nn.functional._dropout import (
     alpha_dropout,
     dropout,
@@ -68,7 +68,8 @@ from brazier.nn.functional._dropout import (
     dropout3d,
     feature_alpha_dropout,
 )
-from brazier.nn.functional._linear import bilinear, embedding, embedding_bag, linear, one_hot
+from brazier.nn.functional._embedding import embedding, embedding_bag, one_hot
+from brazier.nn.functional._linear import bilinear, linear
 from brazier.nn.functional._losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -95,7 +96,6 @@ from brazier.nn.functional._norms import (
     instance_norm,
     layer_norm,
     local_response_norm,
-    normalize,
     rms_norm,
 )
 from brazier.nn.functional._padding import pad

@@ -8,7 +8,7 @@ from brazier._core.errors import ShapeError
 from brazier._ops.promotion import require_index
 from brazier._tensor import creation
 from brazier._tensor.tensor import Tensor
-from brazier.nn.functional._linear import checked_below
+from brazier.nn.functional._embedding import checked_below
 
 #: Stands for the logarithm of zero. With infinity, unreachable states would give gradients of NaN.
 IMPOSSIBLE = -1e30

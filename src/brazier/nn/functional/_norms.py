@@ -1,4 +1,4 @@
-"""Lengths of vectors, and the layers that normalise."""
+"""The functions of the layers that normalise."""
 
 from __future__ import annotations
 
@@ -15,31 +15,10 @@ from brazier._ops.layers import NORMALIZE, RUNNING_STATISTICS, fixed_normalize
 from brazier._ops.promotion import require_floating
 from brazier._ops.signature import device_mismatch
 from brazier._ops.windows import Window, unfolded
-from brazier._tensor import pointwise
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.shortcuts import apply_tftt, apply_tftttt
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.writes import overwrite
-
-
-def vector_norm(x: Tensor, order: float, dim: int | Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
-    """The p-norm, in the real dtype that sums are kept in. Its gradient at zero is zero."""
-    x = x.abs() if x.dtype.is_complex else x.to(x.dtype.widened)
-    if math.isinf(order):
-        return x.abs().amax(dim, keepdim) if order > 0 else x.abs().amin(dim, keepdim)
-    if order == 0:
-        return (x != 0).sum(dim, keepdim, dtype=x.dtype)
-    total = (x * x if order == 2 else x.abs() ** order).sum(dim, keepdim)
-    if total.requires_grad and order > 0:
-        return pointwise.where(total == 0, 0, pointwise.where(total == 0, 1, total) ** (1 / order))
-    return total.sqrt() if order == 2 else total ** (1 / order)
-
-
-def normalize(input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12) -> Tensor:
-    """Scales the vectors along `dim` to a p-norm of 1."""
-    if not input.dtype.is_complex:
-        require_floating("normalize", input)
-    return (input / vector_norm(input, p, dim, keepdim=True).clamp_min(eps)).to(input.dtype)
 
 
 def _check_parameters(op: str, x: Tensor, shape: tuple[int, ...], *parameters: Tensor | None) -> None:

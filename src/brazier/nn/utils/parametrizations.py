@@ -8,7 +8,7 @@ from brazier._ops.elementwise import cast
 from brazier._tensor.random import randn
 from brazier._tensor.tensor import Tensor
 from brazier.nn._module import Module
-from brazier.nn.functional._norms import normalize, vector_norm
+from brazier.nn.functional._distances import normalize, vector_norm
 from brazier.nn.utils.parametrize import M, register_parametrization
 
 __all__ = ["spectral_norm", "weight_norm"]
