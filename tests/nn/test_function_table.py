@@ -217,3 +217,11 @@ def test_a_loss_outside_its_domain_is_nan(on_numpy, call):
 def test_an_impossible_alignment_has_an_infinite_loss(on_numpy):
     losses = eval("F.ctc_loss(frames, TEXTS, (3, 5, 3), (3, 2, 1), reduction='none')", {}, Names(bz, ARRAYS))
     assert losses.isinf().tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize(("dtype", "low", "high"), [(bz.uint8, -1, 1), (bz.int8, -200, 5), (bz.int8, -3, 300)], ids=str)
+def test_hardtanh_refuses_limits_that_would_wrap(on_numpy, dtype, low, high):
+    x = bz.tensor([0, 1, 100], dtype=dtype)
+    assert bz.nn.functional.hardtanh(x, dtype.lowest, dtype.highest).tolist() == [0, 1, 100]
+    with pytest.raises(bz.DTypeError, match="cannot hold the limits"):
+        bz.nn.functional.hardtanh(x, low, high)

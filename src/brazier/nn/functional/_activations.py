@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 
 from brazier._core.dtypes import DType
-from brazier._core.errors import ShapeError
+from brazier._core.errors import DTypeError, ShapeError
 from brazier._ops import arithmetic, layers
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.promotion import require_floating, require_same_dtype
@@ -42,6 +42,8 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
         x = input.clone() if inplace and input.requires_grad else input
         result = apply_tff(layers.hardtanh, (), x, float(min_val), float(max_val))
     else:
+        if (dtype := input.dtype).is_integer and not dtype.lowest <= int(min_val) <= int(max_val) <= dtype.highest:
+            raise DTypeError(f"hardtanh: {dtype} cannot hold the limits {min_val} and {max_val}. Use a wider dtype.")
         result = layers.hardtanh.decompose(input, int(min_val), int(max_val))
     return input.copy_(result) if inplace else result
 
