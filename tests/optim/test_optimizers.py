@@ -269,6 +269,22 @@ def test_hooks_run_once_in_order_and_stay_with_the_original():
     assert events == [(event, when) for event in ("step", "state_dict", "load_state_dict") for when in ("pre", "post")]
 
 
+@pytest.mark.parametrize("tie", [lambda x: x, lambda x: x.t()], ids=["same", "transposed"])
+@pytest.mark.parametrize("name", ["SGD", "AdamW"])
+def test_parameters_that_share_memory_get_both_updates(torch, name, tie):
+    def trained(t):
+        first, second = (t.nn.Parameter(t.arange(4.0).view(2, 2)) for _ in range(2))
+        second.data = tie(first.data)
+        optimizer = getattr(t.optim, name)([first, second], lr=0.1, weight_decay=0.5)
+        for _ in range(3):
+            optimizer.zero_grad()
+            (first @ second).sum().backward()
+            optimizer.step()
+        return first.detach().numpy()
+
+    np.testing.assert_allclose(trained(bz), trained(torch), rtol=1e-5, atol=1e-6)
+
+
 def rosenbrock(t, steps, duplicate=lambda x: x, device=None, **options):
     start = [
         t.tensor(x, dtype=t.float64, device=device, requires_grad=True) for x in ([-1.2, 0.5], [[1.0], [2.0]], 0.0)

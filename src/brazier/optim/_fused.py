@@ -16,7 +16,7 @@ from brazier._tensor.tensor import Tensor
 from brazier._tensor.writes import overwrite
 from brazier.optim.optimizer import Closure, Group, Optimizer
 
-_is_complex = operator.attrgetter("_spec.dtype.is_complex")
+_is_complex, _cell_of = operator.attrgetter("_spec.dtype.is_complex"), operator.attrgetter("_cell")
 
 
 def require_not_negative(optimizer: Optimizer, **options: Any) -> None:
@@ -57,9 +57,14 @@ def run_update(
     group: Group, op: Update, states: int, options: tuple[bool, ...], numbers: Sequence[Any], rows: list[Tensor]
 ) -> None:
     """`rows` holds a gradient, its parameter and `states` tensors of state, for one parameter after another."""
+    width = states + 2
+    if len(set(map(_cell_of, rows[1::width]))) * width < len(rows):  # Some share memory, so each must see the last.
+        for first in range(0, len(rows), width):
+            run_update(group, op, states, options, numbers, rows[first : first + width])
+        return
     targets = rows.copy()
-    del targets[:: states + 2]
-    if not group["differentiable"] and not any(map(_is_complex, rows[:: states + 2])):
+    del targets[::width]
+    if not group["differentiable"] and not any(map(_is_complex, rows[::width])):
         try:
             overwrite(targets, op, (states, options), numbers, rows)
         except DeviceError:

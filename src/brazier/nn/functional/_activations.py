@@ -36,8 +36,8 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """Like `clamp`, but an element that equals a limit gets no gradient."""
     require_tensor("hardtanh", input)
-    if min_val > max_val:
-        raise ValueError(f"hardtanh: min_val {min_val} is above max_val {max_val}. Swap them.")
+    if not min_val <= max_val:
+        raise ValueError(f"hardtanh: min_val {min_val} is above max_val {max_val}, or one of them is NaN.")
     if input._spec.dtype.is_inexact:  # The gradient reads the input, so it must be kept from a write.
         x = input.clone() if inplace and input.requires_grad else input
         result = apply_tff(layers.hardtanh, (), x, float(min_val), float(max_val))
