@@ -49,11 +49,15 @@ def test_helpers_work_ahead_after_a_piece_that_checks_indices():
     assert run_python(LOOKED_UP + "print(len(posts) >= 6)", num_threads=3).stdout == "True\n"
 
 
-def test_a_bad_index_in_early_work_is_still_raised(jit_device):
+@pytest.mark.parametrize("before", [0, 2])
+def test_a_bad_index_in_early_work_is_still_raised(jit_device, before):
     table, weight = bz.ones(4, 256, device=jit_device), bz.ones(256, 256, device=jit_device) / 256
 
     def layers(index):
-        x = table[bz.tensor([index] * 64, device=jit_device) + 1]
+        x = table.repeat(16, 1)
+        for _ in range(before):
+            x = x @ weight
+        x = x[:4][bz.tensor([index] * 64, device=jit_device) + 1]
         for _ in range(40):
             x = x @ weight
         return x.mean().item()

@@ -75,6 +75,8 @@ class _Executable:
         self.pack = struct.Struct(table.format).pack_into
         self._work = list(itertools.accumulate(launch.work for launch in plan.launches))
         self._planned_bytes = 0
+        #: How many launches it takes to make all the checks of indices.
+        self.checking = max([n for n, each in enumerate(places, 1) if table.flags_at in each], default=0)
 
     def stops(self, sizes: Sizes) -> list[int]:
         """Where native calls end. The work of larger sizes is guessed from their memory, as if for square products."""
@@ -132,8 +134,13 @@ class _Binding:
         return sum(1 << n for n, flag in enumerate(self.flag_words) if flag) if any(self.flag_words) else 0
 
     def dispatch(self, blocks: list[Block]) -> int:
-        if self.sizes.limits or self.runs <= HOT_RUN or len(self.stops) > 1:
+        if self.runs <= HOT_RUN or len(self.stops) > 1:
             return self.finish()
+        if self.executable.checking:  # They decide which results are errors, and usually come first.
+            self.team.wake()
+            self.team.run(*self.addresses, self.executable.checking)
+            if any(self.flag_words):
+                return self.finish()
         self.team.post(*self.addresses, len(self.launches), (self, blocks))
         return 0
 
@@ -193,7 +200,6 @@ class CpuBackend(StreamBackend):
     most_work_per_cut = 30.0
     # The helpers are slower than the estimates say, as they lack the main thread.
     most_lead_per_cut = 1.0
-    waits_for_checks = True
 
     def __init__(self, device: Device) -> None:
         self._threads = cores.thread_count()

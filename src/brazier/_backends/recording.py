@@ -26,8 +26,6 @@ _LONG, _TOO_LONG = 8192, 16384
 # changing sizes make few new traces.
 EARLY_CUTS = (4, 16, 64)
 _SECONDS_PER_ENTRY, _SECONDS_WORTH_A_CUT = 1.2e-6, 120e-6
-#: The lead of a trace that follows a cut, but no queued work.
-_NO_LEAD = 1e-9
 _MAX_BOUNDED_ELEMENTS = 1 << 22
 _REENTERED = (
     "A signal handler or a finalizer used a tensor while its thread was in the middle of a tensor op. "
@@ -150,10 +148,8 @@ class RecordingBackend(Backend):
             if length >= _LONG and (length >= _TOO_LONG or signature.form is trace.log[0].form):
                 self._advance(trace)
             elif signature.seconds and trace.heavy_ops in EARLY_CUTS and self._is_worth_cutting(trace):
+                lead = max(trace.lead - length * _SECONDS_PER_ENTRY, 0) + trace.seconds
                 self._advance(trace, is_early=True)
-                # After a piece that had to be waited for, the device is idle again. One more try is enough.
-                is_idle = trace.is_waited_for and trace.lead == 0
-                lead = _NO_LEAD if is_idle else max(trace.lead - length * _SECONDS_PER_ENTRY, 0) + trace.seconds
         if trace is None or trace.run is not None:
             if self._pending:
                 self._drop_abandoned()

@@ -63,9 +63,6 @@ class Run(Protocol):
 
 
 class StreamBackend(RecordingBackend):
-    #: Whether `dispatch` waits for a plan that checks indices.
-    waits_for_checks = False
-
     def __init__(self, device: Device, target: Target, pool: Pool) -> None:
         super().__init__(device)
         self.target = target
@@ -164,7 +161,6 @@ class StreamBackend(RecordingBackend):
             timings.report(self.device, trace, binding, run.measure())
         # Most signals arrive while kernels run. A handler that saves a checkpoint then finishes this run itself.
         self._is_busy = is_recording or not values or not run.is_reentrant
-        trace.is_waited_for = is_early and self.waits_for_checks and bool(values and binding.sizes.limits)
         failed = 0 if not values else run.dispatch(blocks) if is_early else run.finish()
         self._is_busy = True
         if trace not in self._pending:

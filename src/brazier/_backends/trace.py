@@ -14,19 +14,7 @@ from brazier._ops.value import Value
 class Trace:
     """Values are held weakly, so that when it runs, it can tell which ones the program still has."""
 
-    __slots__ = (
-        "heavy_ops",
-        "inputs",
-        "is_waited_for",
-        "lead",
-        "limit",
-        "lines",
-        "log",
-        "numbers",
-        "results",
-        "run",
-        "seconds",
-    )
+    __slots__ = ("heavy_ops", "inputs", "lead", "limit", "lines", "log", "numbers", "results", "run", "seconds")
 
     def __init__(self) -> None:
         #: Each op's signature, followed by the slots of its tensor operands. As a tuple, it is the key to the plan.
@@ -41,8 +29,6 @@ class Trace:
         #: Estimates of the device's time for this trace, and for the work that was queued when it began.
         self.seconds = self.lead = 0.0
         self.heavy_ops = 0
-        #: Whether its plan never lets Python go on while it runs.
-        self.is_waited_for = False
         #: Once the log is this long, each op is looked at before it is recorded.
         self.limit = 0
         #: During a profile, the first slot that each op fills, with the user's line.
