@@ -89,3 +89,13 @@ def test_an_optimizers_step_is_recorded_the_same(jit_device, monkeypatch):
     expected = trained()
     monkeypatch.setattr(writes, "record_writes", lambda *_: False)
     assert trained() == expected
+
+
+def test_cross_entropy_still_checks_what_its_memo_does_not_cover():
+    logits, cross_entropy = bz.zeros(2, 3, device="cpu"), bz.nn.functional.cross_entropy
+    for _ in range(2):
+        assert cross_entropy(logits, bz.tensor([0, 2], device="cpu")).item() == pytest.approx(1.0986123)
+    with pytest.raises(IndexError):
+        cross_entropy(logits, bz.tensor([0, 3], device="cpu"))
+    ignoring = cross_entropy(logits, bz.tensor([0, 3], device="cpu"), ignore_index=3, reduction="none")
+    assert ignoring.tolist() == pytest.approx([1.0986123, 0])

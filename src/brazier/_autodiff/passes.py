@@ -43,7 +43,7 @@ _KNOWN: Memo[tuple[Any, ...], _Known] = Memo(256)
 
 
 def _reachable(roots: Sequence[Node], ends: Collection[Node]) -> list[Node]:
-    nodes = [root for root in dict.fromkeys(roots) if root not in ends]
+    nodes = [root for root in dict.fromkeys(roots) if root not in ends] if ends or len(roots) > 1 else [*roots]
     seen: set[Node | None] = {None, *nodes, *ends}
     for node in nodes:
         for source in node.sources:
@@ -94,7 +94,7 @@ def plan_pass(
     else:
         nodes = _leading_to(targets, nodes)
         wanted = [node for node in nodes if node in targets]
-    place: Callable[[Any], int | None] = dict(zip(nodes, range(len(nodes)), strict=True)).get
+    place: Callable[[Any], int | None] = dict(zip(nodes, itertools.count())).get
     if stops:
         nodes[len(nodes) - len(wanted) :] = [_END] * len(wanted)
     seeded, chosen = tuple(map(place, roots)), tuple(map(place, wanted))

@@ -131,7 +131,10 @@ class _Binding:
             self._tune()
         for stop in self.stops:
             self.team.run(*self.addresses, stop)
-        return sum(1 << n for n, flag in enumerate(self.flag_words) if flag) if any(self.flag_words) else 0
+        return self._failed_checks() if any(self.flag_words) else 0
+
+    def _failed_checks(self) -> int:
+        return sum(1 << n for n, flag in enumerate(self.flag_words) if flag)
 
     def dispatch(self, blocks: list[Block]) -> int:
         if self.runs <= HOT_RUN or len(self.stops) > 1:
@@ -214,7 +217,7 @@ class CpuBackend(StreamBackend):
         return Team(self._threads)
 
     def _wait(self) -> None:
-        if "_team" in vars(self):
+        if "_team" in self.__dict__ and self._team.borrowed is not None:
             with self._lock:
                 self._team.join()
 

@@ -191,11 +191,7 @@ class StreamBackend(RecordingBackend):
         blocks = self._inputs_of(trace)
         dead = list(map(operator.not_, map(operator.call, map(_holder, blocks))))
         if len(self._pending) > 1:
-            others = [other.inputs for other in self._pending if other is not trace]
-            dead = [
-                is_dead and not any(block in inputs for inputs in others)
-                for is_dead, block in zip(dead, blocks, strict=True)
-            ]
+            dead = self._unshared(trace, blocks, dead)
         if "trace" in settings.DEBUG:
             settings.show("trace", "".join(f"\n  {signature} of {list(slots)}" for signature, slots in trace.ops()))
         binding = self._plans.binding(trace, blocks, bytes(dead), tuple(map(_slot, values)))
@@ -205,8 +201,14 @@ class StreamBackend(RecordingBackend):
         self._before_start(trace)
         return values, blocks, binding, self.start(binding, addresses, trace.numbers)
 
+    def _unshared(self, trace: Trace, blocks: list[Block], dead: list[bool]) -> list[bool]:
+        """`dead`, but for the blocks that another trace has yet to read."""
+        others = [other.inputs for other in self._pending if other is not trace]
+        pairs = zip(dead, blocks, strict=True)
+        return [is_dead and not any(block in inputs for inputs in others) for is_dead, block in pairs]
+
     def _inputs_of(self, trace: Trace) -> list[Block]:
-        return list(trace.inputs)
+        return [*trace.inputs]
 
     def _before_start(self, trace: Trace) -> None:
         """The last chance to raise an error that spoils an input."""

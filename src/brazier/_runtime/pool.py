@@ -30,18 +30,18 @@ class Block:
 
     __slots__ = ("_pool", "address", "bounds", "holder", "nbytes", "order", "owner", "spec")
 
+    # `Pool.take` fills it in, since a call of `__init__` would double the cost of that.
+    _pool: Pool
+    nbytes: int
+    address: int
+    owner: Any
+    #: How the dimensions of the tensor in it are laid out; None means row-major.
+    order: tuple[int, ...] | None
+    #: The least and the greatest element, where they are known.
+    bounds: tuple[int, int] | None
     #: A weak reference to the value that it stores, and that value's spec.
     holder: Callable[[], Any]
     spec: Any
-
-    def __init__(self, pool: Pool, nbytes: int, allocation: Allocation) -> None:
-        self._pool = pool
-        self.nbytes = nbytes
-        self.address, self.owner = allocation
-        #: How the dimensions of the tensor in it are laid out; None means row-major.
-        self.order: tuple[int, ...] | None = None
-        #: The least and the greatest element, where they are known.
-        self.bounds: tuple[int, int] | None = None
 
     def __del__(self) -> None:
         pool, nbytes = self._pool, self.nbytes
@@ -69,15 +69,21 @@ class Pool:
     def take(self, nbytes: int) -> Block:
         """A block of `nbytes`, which must be a size class."""
         idle = self.idle[nbytes]
-        block = Block(self, nbytes, idle.pop() if idle else self._grow(nbytes))
+        address, owner = idle.pop() if idle else self._grow(nbytes)
+        block = Block()
+        block.address, block.owner = address, owner
+        block.nbytes, block._pool = nbytes, self
+        block.order = block.bounds = None
         self.in_use += nbytes
         self.counters.bytes_in_use += nbytes
         return block
 
     def note_peak(self, temporary_bytes: int = 0) -> None:
         """Records what is in use now, together with a plan's temporaries."""
-        self.peak = max(self.peak, self.in_use + temporary_bytes)
-        self.counters.peak_bytes = max(self.counters.peak_bytes, self.counters.bytes_in_use + temporary_bytes)
+        if self.in_use + temporary_bytes > self.peak:
+            self.peak = self.in_use + temporary_bytes
+        if self.counters.bytes_in_use + temporary_bytes > self.counters.peak_bytes:
+            self.counters.peak_bytes = self.counters.bytes_in_use + temporary_bytes
 
     def release(self) -> None:
         """Returns all idle memory to the system."""

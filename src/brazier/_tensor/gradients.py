@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     Seeds = Tensor | Sequence[Tensor | None] | None
 
 _watch_of, _hooks = operator.attrgetter("watch"), operator.attrgetter("hooks")
+_first, _second = operator.itemgetter(0), operator.itemgetter(1)
 
 
 def _listed(tensors: Any) -> list[Any]:
@@ -67,9 +68,9 @@ def _seed(op: str, output: Tensor, given: Tensor | None) -> Tensor:
 
 
 def _run_as_one_op(steps: Boxed, saving: Sequence[Node], seeds: list[tuple[int, Tensor]], frees: bool) -> list[Any]:
-    inputs = [value_of(seed) for _, seed in seeds] + saved_values(*saving)
+    inputs = [*map(value_of, map(_second, seeds)), *saved_values(*saving)]
     specs = [x.spec if type(x) is Value else NUMBERS[type(x)] for x in inputs]
-    signature = signature_of(BACKWARD, (steps, tuple([step for step, _ in seeds])), *specs)
+    signature = signature_of(BACKWARD, (steps, tuple(map(_first, seeds))), *specs)
     grads = list(map(wrap, signature.run(signature, inputs)))
     _free(saving if frees else ())
     return grads

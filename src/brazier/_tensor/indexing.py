@@ -32,7 +32,7 @@ def check_range(op: str, index: Tensor, size: int, *, wraps: bool = False, ignor
 
     Otherwise the kernel that uses the index checks it, and the error is raised when its result is read.
     """
-    bounds = index.device._backend.bounds(index._cell.value)
+    bounds = index._spec.device._backend.bounds(index._cell.value)
     lowest = -size if wraps else 0
     if bounds is None or (lowest <= bounds[0] and bounds[1] < size):
         return

@@ -44,7 +44,7 @@ class Team:
         self._post = ctypes.CFUNCTYPE(None, *[word] * 5)(self._library["post"])
         self._serve = ctypes.CFUNCTYPE(None, *[word] * 3)(self._library["serve"])
         #: The code and memory of the launches that were posted and may still be running.
-        self._borrowed: object = None
+        self.borrowed: object = None
         self._address, state = allocate(8 * (_QUEUES + _QUEUE_WORDS * threads))
         self._state = state.view(np.int64)
         self._state[:] = 0
@@ -84,15 +84,15 @@ class Team:
     def post(self, launches: int, table: int, position: int, stop: int, borrowed: object) -> None:
         """Like `run`, but leaves the launches to the helpers, and holds on to `borrowed` until `join`."""
         self.join()
-        self._borrowed = borrowed
+        self.borrowed = borrowed
         self.wake()
         self._post(self._address, launches, table, position, stop)
 
     def join(self) -> None:
         """Helps with what was posted, until it is done."""
-        if self._borrowed is not None:
+        if self.borrowed is not None:
             self._serve(self._address, 0, 1)
-            self._borrowed = None
+            self.borrowed = None
 
     def _help(self, thread: int, bell: threading.Lock) -> None:
         while bell.acquire():

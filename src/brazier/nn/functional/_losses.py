@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from brazier._core.dtypes import promote_types
 from brazier._core.errors import ShapeError
+from brazier._core.memo import Memo
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.indexing import take_along
 from brazier._ops.losses import CROSS_ENTROPY
@@ -87,6 +88,10 @@ def nll_loss(
     return _negative_log_likelihood("nll_loss", logs, target, weight, ignore_index, reduction).to(input.dtype)
 
 
+#: The number of classes, by the arguments that have passed the checks.
+_CHECKED: Memo[object, int] = Memo(1 << 10)
+
+
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -102,6 +107,11 @@ def cross_entropy(
     With indices, the mean is over the weights of the targets that are not `ignore_index`.
     """
     op = "cross_entropy"
+    is_plain = weight is None and not label_smoothing and size_average is None and reduce is None
+    key = (getattr(input, "_spec", 0), getattr(target, "_spec", 0), reduction) if is_plain else None
+    if classes := _CHECKED.get(key):
+        check_range(op, target, classes, ignored=ignore_index)
+        return apply_tt(CROSS_ENTROPY, (ignore_index, reduction), input, target)
     reduction = reduction_of(op, size_average, reduce, reduction)
     _check_scores(op, input, target, weight)
     if not 0 <= label_smoothing <= 1:
@@ -114,6 +124,8 @@ def cross_entropy(
     if not is_soft and weight is None and not label_smoothing:
         require_index(op, target)
         check_range(op, target, shape[1], ignored=ignore_index)
+        if key is not None and key[2] == reduction:
+            _CHECKED.keep(key, shape[1])
         return apply_tt(CROSS_ENTROPY, (ignore_index, reduction), input, target)
     logs = input.log_softmax(1, input.dtype.widened)
     if not is_soft:
