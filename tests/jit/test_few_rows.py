@@ -16,7 +16,7 @@ PROGRAMS = {
     "reversed": lambda new: F.linear(new(9, 320).flip(0), new(100, 320).flip(0)),
     "batched": lambda new: new(3, 5, 256) @ new(3, 70, 256).mT,
     "float64": lambda new: F.linear(new(6, 275).double(), new(130, 275).double()),
-    "bfloat16": lambda new: F.linear(new(6, 275).bfloat16(), new(130, 275).bfloat16().clone()).float(),
+    "bfloat16": lambda new: F.linear(new(6, 275).bfloat16(), new(130, 275).bfloat16().clone()),
 }
 
 
@@ -33,7 +33,7 @@ def test_values(name, launches):
         PROGRAMS[name](lambda *shape, device=device: normal(device, *shape)).numpy() for device in ("cpu", "numpy")
     )
     assert launches
-    assert_close(actual, expected, summed=True, slack=1 << 15 if name == "bfloat16" else 8)
+    assert_close(actual, expected, summed=True, slack=1 if name == "bfloat16" else 8)
 
 
 def test_an_infinity_stays_in_its_row_and_column():

@@ -131,10 +131,7 @@ class _Binding:
             self._tune()
         for stop in self.stops:
             self.team.run(*self.addresses, stop)
-        return self._failed_checks() if any(self.flag_words) else 0
-
-    def _failed_checks(self) -> int:
-        return sum(1 << n for n, flag in enumerate(self.flag_words) if flag)
+        return sum(1 << n for n, flag in enumerate(self.flag_words) if flag) if any(self.flag_words) else 0
 
     def dispatch(self, blocks: list[Block]) -> int:
         if self.runs <= HOT_RUN or len(self.stops) > 1:

@@ -32,8 +32,8 @@ class _Member:
     def __init__(self, name: str, owner: Any, attribute: str) -> None:
         self.name, self._owner, self._attribute = name, owner, attribute
         self._held = getattr(owner, attribute)
-        self._items: Any = copy.copy(self._held) if isinstance(self._held, list | dict) else None
         self._values = [(x, x._cell.value) for x in _tensors(self._held)]
+        self._items: Any = copy.copy(self._held) if self._values and isinstance(self._held, list | dict) else None
 
     def is_carried(self, trace: Trace) -> bool:
         """What is replaced unread, or by itself in another dtype, is a cache or a note and no state."""

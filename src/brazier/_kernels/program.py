@@ -113,14 +113,14 @@ class Program(NamedTuple):
                 needed.update(self.steps[position].args)
         return sorted(needed)
 
-    def cost(self, steps: Iterable[int]) -> int:
-        """Roughly, the instructions that some steps take."""
-        chosen = [self.steps[position] for position in steps]
+    def cost(self, steps: Iterable[int] | None = None) -> int:
+        """Roughly, the instructions that some steps take, or else all of them."""
+        chosen = self.steps if steps is None else [self.steps[position] for position in steps]
         return sum(step.attr[0].cost if step.kind == "apply" else step.kind in ("load", "fma") for step in chosen)
 
     def work(self) -> int:
         points = current(numel(self.outer)) * current(numel(self.inner))
-        return points * (self.cost(range(len(self.steps))) + 2 * len(self.stores))
+        return points * (self.cost() + 2 * len(self.stores))
 
     def vector_axis(self) -> int | None:
         """The axis along which the most memory is adjacent."""

@@ -20,12 +20,12 @@ _STREAMS = 4
 
 def is_long(program: Program) -> bool:
     """Whether its formula is bound by latency, which two registers at a time hide."""
-    return program.cost(range(len(program.steps))) > 20
+    return program.cost() > 20
 
 
 def interleaved_axis(program: Program, vector_axis: int) -> int | None:
     """A short axis to write out in scalars, where a copy's vectors would be scattered, as into an image's pixels."""
-    if program.inner or program.scatters or program.cost(range(len(program.steps))) > 8:
+    if program.inner or program.scatters or program.cost() > 8:
         return None
     places = [store.index_step for store in program.stores]
     if any(program.stride(place, vector_axis) == 1 for place in places):

@@ -48,7 +48,7 @@ def sliding_of(program: Program, vector_axis: int) -> Sliding | None:
     run = min((each for each in _RUNS if each <= length), key=lambda each: ceil_div(length, each) + length % each)
     distinct = {(n, at * a + tap * b) for n, a, b in loads for at in range(run) for tap in range(taps)}
     is_worth_it = 0 < 3 * len(distinct) <= 2 * run * taps * len(loads)
-    is_short = program.cost(range(len(program.steps))) <= _MOST_COST
+    is_short = program.cost() <= _MOST_COST
     return Sliding(axis, run, tuple(loads)) if is_worth_it and is_short else None
 
 

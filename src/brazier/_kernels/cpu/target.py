@@ -142,7 +142,7 @@ def _ways(program: Program, vectors: int) -> int:
     """How many of a row's vectors to reduce side by side, which hides the latency of the additions."""
     if not program.inner or program.work() < _WORK_PER_TASK:
         return 1
-    is_light = program.cost(range(len(program.steps))) <= 12 and max(map(len, program.passes()), default=0) <= 2
+    is_light = program.cost() <= 12 and max(map(len, program.passes()), default=0) <= 2
     return 4 if is_light and vectors >= 4 else 2 if vectors >= 2 else 1
 
 

@@ -130,7 +130,7 @@ def on_warpgroups(gpu: Gpu, product: Product, epilogue: Program, lanes: int) -> 
     """None if an operand does not come in aligned pieces."""
     batch, rows, inner = numel(product.batch), numel(product.rows), numel(product.inner)
     sizes = (current(batch), current(rows), current(product.columns), current(inner))
-    cost = epilogue.cost(range(len(epilogue.steps))) + 4 * len(epilogue.accesses())
+    cost = epilogue.cost() + 4 * len(epilogue.accesses())
     schedule = min(SCHEDULES, key=lambda each: _cycles(gpu, each, sizes, cost))
     (_, a_rows, a_inner), (_, b_column, b_inner) = product.a_strides(), product.b_strides()
     a = _side(product.a, product.batch, (product.rows, a_rows), (product.inner, a_inner), schedule.height)

@@ -124,7 +124,7 @@ def cross_entropy(
     if not is_soft and weight is None and not label_smoothing:
         require_index(op, target)
         check_range(op, target, shape[1], ignored=ignore_index)
-        if key is not None and key[2] == reduction:
+        if is_plain:
             _CHECKED.keep(key, shape[1])
         return apply_tt(CROSS_ENTROPY, (ignore_index, reduction), input, target)
     logs = input.log_softmax(1, input.dtype.widened)
