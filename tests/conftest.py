@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import brazier as bz
+from brazier._native import INSTALLER
 
 SEED = 0
 #: With `TEST_DEVICE=wgpu`, only the tests that take a device run, and only on that one.
@@ -79,6 +80,25 @@ def jit_device(request):
 def seeded():
     """Every test starts from the same seed, so none depends on which ran before it."""
     bz.manual_seed(SEED)
+
+
+def _recording(is_native):
+    was_wanted = INSTALLER.is_wanted
+    INSTALLER.switch(is_native=is_native)
+    yield is_native
+    INSTALLER.switch(is_native=was_wanted)
+
+
+@pytest.fixture(params=["interpreted", "native"])
+def recorder(request):
+    """Runs a test with each version of the functions that record. Other tests get the native one, once it is due."""
+    yield from _recording(request.param == "native")
+
+
+@pytest.fixture
+def interpreted():
+    """For a test that watches Python's own steps."""
+    yield from _recording(is_native=False)
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ class Steps:
 
 # A block whose constructor was interrupted has no pool to go back to, and Python says so.
 @pytest.mark.filterwarnings("ignore:.*Block.__del__:pytest.PytestUnraisableExceptionWarning")
-def test_an_interrupt_while_recording_or_running(jit_device):
+def test_an_interrupt_while_recording_or_running(jit_device, recorder):
     expected = Steps("numpy").run()
     for _ in range(2):
         Steps(jit_device).run()
@@ -140,7 +140,7 @@ def test_synchronize_reports_a_bad_index_once(jit_device):
         bad.item()
 
 
-def test_a_signal_handler_that_uses_tensors_works_or_is_refused(jit_device):
+def test_a_signal_handler_that_uses_tensors_works_or_is_refused(jit_device, recorder):
     expected, outcomes = Steps("numpy").run(), set()
     for moment in itertools.count(0, 3):
         steps, calls = Steps(jit_device), itertools.count()

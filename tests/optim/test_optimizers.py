@@ -197,7 +197,7 @@ def test_a_closure_trains_a_model():
     assert optimizer.param_groups[0]["param_names"] == ["weight", "bias"]
 
 
-def test_a_step_is_one_op_and_a_flush(monkeypatch):
+def test_a_step_is_one_op_and_a_flush(monkeypatch, interpreted):
     optimizer = optim.AdamW([bz.ones(5, requires_grad=True) for _ in range(3)])
     train(bz, optimizer, [1])
     events = []

@@ -72,7 +72,7 @@ PROGRAMS = {
 
 
 @pytest.fixture
-def work(monkeypatch):
+def work(monkeypatch, interpreted):
     """Counts the lines that record, plan and run a program. Compiling is left out, as a cache decides what it costs."""
     compile = CpuBackend.compile
 

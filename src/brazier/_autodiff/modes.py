@@ -12,9 +12,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Mode(threading.local):
-    enabled = True
-    #: Functions that stand in for `apply`, the innermost last. Each runs with only the ones before it in force.
-    interceptors: tuple[Callable[..., Any], ...] = ()
+    def __init__(self) -> None:
+        self.enabled = True
+        #: Functions that stand in for `apply`, the innermost last. Each runs with only the ones before it in force.
+        self.interceptors: tuple[Callable[..., Any], ...] = ()
 
 
 MODE = _Mode()

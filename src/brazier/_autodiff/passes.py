@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from brazier._autodiff.tape import Node
 from brazier._core.memo import Memo
+from brazier._core.native import native
 from brazier._ops.backward import Step
 from brazier._ops.signature import Boxed, Signature, Spec
 
-_time, _signature, _kept, _sources = map(operator.attrgetter, ("time", "signature", "kept", "sources"))
-_watch, _keeps_grad = map(operator.attrgetter, ("watch", "watch.keeps_grad"))
+_time = operator.attrgetter("time")
 #: Takes the place of a node at which a pass stops, and whose hooks and rule must not run.
 _END = Node(None, ())
 
@@ -42,6 +42,7 @@ class _Known(NamedTuple):
 _KNOWN: Memo[tuple[Any, ...], _Known] = Memo(256)
 
 
+@native
 def _reachable(roots: Sequence[Node], ends: Collection[Node]) -> list[Node]:
     nodes = [root for root in dict.fromkeys(roots) if root not in ends] if ends or len(roots) > 1 else [*roots]
     seen: set[Node | None] = {None, *nodes, *ends}
@@ -77,6 +78,7 @@ def _leading_to(targets: Collection[Node], nodes: list[Node]) -> list[Node]:
     return [node for node in nodes if node in useful]
 
 
+@native
 def plan_pass(
     roots: Sequence[Node], specs: Sequence[Spec], targets: Collection[Node] | None, stops: bool = False
 ) -> Pass:
@@ -90,7 +92,7 @@ def plan_pass(
         wanted = [node for node in targets or () if node in reached]
         nodes = _leading_to(targets or (), nodes + wanted)
     elif targets is None:
-        wanted = list(filter(_keeps_grad, filter(_watch, nodes)))
+        wanted = [node for node in nodes if node.watch is not None and node.watch.keeps_grad]
     else:
         nodes = _leading_to(targets, nodes)
         wanted = [node for node in nodes if node in targets]
@@ -99,8 +101,8 @@ def plan_pass(
         nodes[len(nodes) - len(wanted) :] = [_END] * len(wanted)
     seeded, chosen = tuple(map(place, roots)), tuple(map(place, wanted))
     # A signature tells how many sources its node has, so they need no separators.
-    sources = map(place, itertools.chain.from_iterable(map(_sources, nodes)))
-    key = (*map(_signature, nodes), *map(_kept, nodes), *sources, seeded, chosen, *specs)
+    sources = [place(source) for node in nodes for source in node.sources]
+    key = (*[node.signature for node in nodes], *[node.kept for node in nodes], *sources, seeded, chosen, *specs)
     if (known := _KNOWN.get(key)) is None:
         signatures = key[: len(nodes)]
         links = [(node.signature, node.kept, *map(place, node.sources)) for node in nodes]

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import itertools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from brazier._core.native import native
 from brazier._ops.signature import Signature
 from brazier._ops.value import Value
 
 #: Orders nodes and writes among themselves.
 tick: Callable[[], int] = itertools.count(1).__next__
+_new = object.__new__
 
 
 class Watch:
@@ -46,6 +47,7 @@ class Node:
     #: The user's line that made it. It is set only in anomaly mode.
     origin: Any
 
+    @native
     def __init__(
         self, signature: Any, sources: Sequence[Node | None], kept: tuple[int, ...] = (), saved: Any = ()
     ) -> None:
@@ -67,32 +69,29 @@ class Node:
         return f"<{self.name()}>"
 
 
+@native
+def new_node(signature: Signature, sources: Sequence[Node | None], kept: tuple[int, ...], saved: Any) -> Node:
+    """`Node(...)`, at a third of the cost."""
+    node = _new(Node)
+    Node.__init__(node, signature, sources, kept, saved)
+    return node
+
+
 def new_leaf() -> Node:
     leaf = Node(None, ())
     leaf.watch = Watch(keeps_grad=True)
     return leaf
 
 
-def operands_to_keep(signature: Signature, needs: int) -> tuple[tuple[int, ...], Callable[..., tuple[Any, ...]]]:
-    """What to save when the inputs in the bit mask `needs` want gradients, and a function that picks those out.
-
-    Python numbers cost nothing to keep.
-    """
+def operands_to_keep(signature: Signature, needs: int) -> tuple[int, ...]:
+    """What to save when the inputs in the bit mask `needs` want gradients. Python numbers cost nothing to keep."""
     count = len(signature.inputs)
     needed = (position for position in range(count) if needs >> position & 1)
     kept = {operand for position in needed for operand in signature.op.saved_for(position, count)}
-    result = tuple(sorted(kept.union(signature.numbers)))
-    signature.saved[needs] = saver = result, _picker(result)
-    return saver
+    return signature.kept.setdefault(needs, tuple(sorted(kept.union(signature.numbers))))
 
 
-def _picker(positions: tuple[int, ...]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
-    """Gives a tuple of the items at these positions, with no loop in Python."""
-    if len(positions) > 1:
-        return operator.itemgetter(*positions)
-    return operator.itemgetter(slice(positions[0], positions[0] + 1 or None) if positions else slice(0))
-
-
+@native
 def saved_values(*nodes: Node) -> list[Any]:
     """The nodes' saved operands, as values and numbers. Raises if one is gone, as PyTorch does."""
     values = []
@@ -107,6 +106,7 @@ def saved_values(*nodes: Node) -> list[Any]:
     return values
 
 
+@native
 def _restored(item: Any, node: Node) -> Any:
     view, value = item if type(item) is tuple else (None, item)
     if type(value) is not Value:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import operator
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -14,6 +13,7 @@ from brazier._core.counters import COUNTERS
 from brazier._core.device import Device
 from brazier._core.errors import ShapeError
 from brazier._core.memo import Memo
+from brazier._core.native import native
 from brazier._core.sizes import Extent, Formulas, Varying
 from brazier._fusion import planner
 from brazier._fusion.planner import Plan, Request, Source
@@ -23,7 +23,6 @@ from brazier._ops.signature import Signature, Spec
 from brazier._runtime.pool import Block, size_class
 
 _LOG = logging.getLogger("brazier.plan")
-_order = operator.attrgetter("order")
 _HISTORY, _GENERAL_PLANS, _BINDINGS, _FAMILIES = 6, 16, 1024, 512
 
 
@@ -112,9 +111,10 @@ class PlanCache:
         self._bindings: Memo[tuple[Any, ...], Any] = Memo(_BINDINGS)
         self._families: Memo[tuple[Any, ...], _Family] = Memo(_FAMILIES)
 
+    @native
     def binding(self, trace: Trace, blocks: Sequence[Block], dead: bytes, wanted: tuple[int, ...]) -> Any:
         """What runs a trace. `dead` marks the inputs that nothing else holds, and `wanted` the results still held."""
-        key = (tuple(trace.log), wanted, dead, tuple(map(_order, blocks)))
+        key = (tuple(trace.log), wanted, dead, tuple([block.order for block in blocks]))
         return self._bindings.get(key) or self._bindings.keep(key, self._bind(trace, blocks, key))
 
     def _bind(self, trace: Trace, blocks: Sequence[Block], key: tuple[Any, ...]) -> Any:

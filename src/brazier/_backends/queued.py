@@ -89,6 +89,7 @@ class QueuedBackend(StreamBackend):
                     if (value := held()) is not None:
                         value.buffer = errors[blocks[home]]
         for trace in self._pending if errors else ():
+            trace.limit = 0
             for block in errors.keys() & trace.inputs.keys():
                 self._spoiled[trace] = errors[block]
                 trace.inputs[copy.copy(errors[block])] = trace.inputs.pop(block)

@@ -15,23 +15,24 @@ from weakref import ref
 from brazier._backends.trace import Trace
 from brazier._core import profiling
 from brazier._core.device import Device
+from brazier._core.native import is_atomic, native
+from brazier._native import INSTALLER
 from brazier._ops.op import Array
 from brazier._ops.signature import NUMBERS, Signature, Spec
 from brazier._ops.value import Backend, Value
-from brazier._runtime.pool import Block
 
 # In entries of the log. A long trace is cut before an op like its first.
 _LONG, _TOO_LONG = 8192, 16384
 # On a device that works while Python records, a trace may be cut after so many heavy ops. The choices are few, so that
 # changing sizes make few new traces.
-EARLY_CUTS = (4, 16, 64)
+_EARLY_CUTS = (4, 16, 64)
 _SECONDS_PER_ENTRY, _SECONDS_WORTH_A_CUT = 1.2e-6, 120e-6
 _MAX_BOUNDED_ELEMENTS = 1 << 22
 _REENTERED = (
     "A signal handler or a finalizer used a tensor while its thread was in the middle of a tensor op. "
     "Set a flag there instead, and act on it in the loop."
 )
-NEVER_HELD = ref(Value(NUMBERS[int]))
+_NEVER_HELD = ref(Value(NUMBERS[int]))
 _new = object.__new__
 
 
@@ -43,18 +44,21 @@ def bounds_of(array: Array, spec: Spec) -> tuple[int, int] | None:
 
 
 class _Current(threading.local):
-    trace: Trace | None = None
+    def __init__(self) -> None:
+        self.trace: Trace | None = None
 
 
 class RecordingBackend(Backend):
-    records = True
+    __slots__ = ("_buffer_type", "_current", "_is_busy", "_lock", "_pending")
     #: A trace is not cut early if the device needs more than so many times as long for it as Python did.
     most_work_per_cut = math.inf
     #: Nor if the work that is queued before it takes more than so many times as long.
     most_lead_per_cut = 3.0
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, buffer_type: type) -> None:
         super().__init__(device)
+        #: Of what a stored value has.
+        self._buffer_type = buffer_type
         self._current = _Current()
         #: Every trace that has ops to run, oldest first, with the thread that records it.
         self._pending: dict[Trace, threading.Thread] = {}
@@ -73,52 +77,92 @@ class RecordingBackend(Backend):
     def after_fork_in_child(self) -> None:
         self._lock._at_fork_reinit()  # type: ignore[attr-defined]
 
+    @native
     def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
-        """`_tensor.shortcuts` has the usual case of this written out, and must change with it."""
+        result = self._record(self._current.trace, signature, inputs, False)
+        return self._run_with_lock(signature, inputs) if result is None else result
+
+    @native
+    def _run_with_lock(self, signature: Signature, inputs: Sequence[Any]) -> Any:
         with self._lock:
             if self._is_busy:
                 raise RuntimeError(_REENTERED)
-            self._is_busy, trace = True, self._current.trace
+            self._is_busy = True
             try:
-                if trace is None or trace.run is not None or signature.seconds or len(trace.log) >= trace.limit:
-                    trace = self._trace_for(signature)
-                entry: list[Any] = [signature]
-                results = trace.results
-                for x in inputs:
-                    if type(x) is not Value:
-                        if type(x) is not tuple:
-                            trace.numbers.append(x)
-                            continue
-                        view, x = x
-                        slot = x.slot if x.trace is trace else self._slot_of_input(trace, x)
-                        entry.append(len(results))
-                        results.append(NEVER_HELD)
-                        trace.log += [view, slot]
-                    elif x.trace is trace:
-                        entry.append(x.slot)
-                    elif type(x.buffer) is Block:
-                        entry.append(trace.inputs.setdefault(x.buffer, ~len(trace.inputs)))
-                    else:
-                        entry.append(self._slot_of_input(trace, x))
-                # `Value.__init__` is written out, since a call would be a sixth of the cost of this method.
-                values = []
-                for spec in signature.outputs:
-                    value = _new(Value)
-                    value.spec = spec
-                    value.buffer = None
-                    value.trace = trace
-                    value.slot = len(results)
-                    value.overwritten = 0
-                    results.append(ref(value))
-                    values.append(value)
-                trace.log += entry
-            except BaseException:
-                if trace is not None:
-                    trace.roll_back()
-                raise
+                trace = self._trace_for(signature)
+                if not self._can_read(trace, inputs):
+                    self._compute_inputs(trace, inputs)
+                return self._record(trace, signature, inputs, True)
             finally:
                 self._is_busy = False
-            return values if signature.returns_list else value
+
+    @native
+    def _can_read(self, trace: Trace, inputs: Sequence[Any]) -> bool:
+        """Whether each value is either the trace's own or stored."""
+        for x in inputs:
+            value = x[1] if type(x) is tuple else x
+            if type(value) is Value and value.trace is not trace and type(value.buffer) is not self._buffer_type:
+                return False
+        return True
+
+    def _compute_inputs(self, trace: Trace, inputs: Sequence[Any]) -> None:
+        bases = [x[1] if type(x) is tuple else x for x in inputs]
+        values = [x for x in bases if type(x) is Value and x.trace is not trace]
+        for value in values:
+            if value.buffer is None:
+                self._advance(value.trace)
+        for value in values:  # Only now, as running one trace can show that another's results are errors.
+            self._computed(value)
+
+    @native
+    def _record(self, trace: Any, signature: Signature, inputs: Sequence[Any], has_lock: bool) -> Any:
+        """Adds an op to a trace. Without the lock, it gives None unless that is all there is to do, and is safe."""
+        if not has_lock and not (
+            is_atomic()
+            and trace is not None
+            and trace.run is None
+            and len(trace.log) < trace.limit
+            and not self._is_busy
+            and not (signature.seconds and trace.heavy_ops in _EARLY_CUTS)
+            and self._can_read(trace, inputs)
+        ):
+            return None
+        log, results, blocks = trace.log, trace.results, trace.inputs
+        length, view_slot = len(log), len(results)
+        try:
+            for x in inputs:
+                if type(x) is tuple:
+                    value = x[1]
+                    log.append(x[0])
+                    log.append(value.slot if value.trace is trace else blocks.setdefault(value.buffer, ~len(blocks)))
+                    results.append(_NEVER_HELD)
+            log.append(signature)
+            for x in inputs:
+                if type(x) is Value:
+                    log.append(x.slot if x.trace is trace else blocks.setdefault(x.buffer, ~len(blocks)))
+                elif type(x) is tuple:
+                    log.append(view_slot)
+                    view_slot += 1
+                else:
+                    trace.numbers.append(x)
+            values: Any = [] if signature.returns_list else None
+            for spec in signature.outputs:
+                value = _new(Value)
+                value.spec = spec
+                value.buffer = None
+                value.trace = trace
+                value.slot = len(results)
+                value.overwritten = 0
+                results.append(ref(value))
+                if values is not None:
+                    values.append(value)
+        except BaseException:
+            trace.roll_back(length)
+            raise
+        if signature.seconds:
+            trace.seconds += signature.seconds
+            trace.heavy_ops += 1
+        return value if values is None else values
 
     @contextlib.contextmanager
     def recording_into(self, trace: Trace | None) -> Iterator[None]:
@@ -135,11 +179,7 @@ class RecordingBackend(Backend):
             if any(held() is not None for held in trace.results):
                 self._pending[trace] = threading.current_thread()
 
-    def _slot_of_input(self, trace: Trace, value: Value) -> int:
-        if value.buffer is None:
-            self._advance(value.trace)
-        return trace.inputs.setdefault(self._computed(value).buffer, ~len(trace.inputs))
-
+    @native
     def _trace_for(self, signature: Signature) -> Trace:
         """The trace that an op goes into. A cut depends only on the ops, so a loop is cut alike each time round."""
         trace, lead = self._current.trace, 0.0
@@ -147,12 +187,13 @@ class RecordingBackend(Backend):
             length = len(trace.log)
             if length >= _LONG and (length >= _TOO_LONG or signature.form is trace.log[0].form):
                 self._advance(trace)
-            elif signature.seconds and trace.heavy_ops in EARLY_CUTS and self._is_worth_cutting(trace):
+            elif signature.seconds and trace.heavy_ops in _EARLY_CUTS and self._is_worth_cutting(trace):
                 lead = max(trace.lead - length * _SECONDS_PER_ENTRY, 0) + trace.seconds
                 self._advance(trace, is_early=True)
         if trace is None or trace.run is not None:
             if self._pending:
                 self._drop_abandoned()
+            INSTALLER.note_work(0 if trace is None else len(trace.log))
             trace = Trace()
             trace.lead = lead
             self._pending[trace] = threading.current_thread()
@@ -160,8 +201,6 @@ class RecordingBackend(Backend):
         trace.limit = 0 if profiling.OPEN else _LONG
         if profiling.OPEN:
             trace.lines.append((len(trace.results), profiling.users_line()))
-        trace.seconds += signature.seconds
-        trace.heavy_ops += signature.seconds > 0
         return trace
 
     def _is_worth_cutting(self, trace: Trace) -> bool:

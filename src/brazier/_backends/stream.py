@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -16,6 +15,7 @@ from brazier._backends.trace import Trace
 from brazier._core import profiling, settings
 from brazier._core.device import Device
 from brazier._core.errors import index_error
+from brazier._core.native import native
 from brazier._core.shapes import Order
 from brazier._fusion.planner import Plan
 from brazier._kernels.target import Target
@@ -27,7 +27,6 @@ from brazier._ops.value import Value
 from brazier._runtime.pool import Block, Pool, size_class
 
 _MAX_UPLOADED_BYTES = 256 << 20
-_holder, _address, _slot = map(operator.attrgetter, ("holder", "address", "slot"))
 
 
 def hold(value: Value, block: Any) -> Value:
@@ -36,6 +35,18 @@ def hold(value: Value, block: Any) -> Value:
         block.holder, block.spec = ref(value), value.spec
     value.buffer, value.trace = block, None
     return value
+
+
+@native
+def _hand_out(trace: Trace, values: list[Value], blocks: list[Block], table: Table) -> None:
+    for value, home, order in zip(values, table.homes, table.orders, strict=True):
+        block = blocks[home]
+        block.order = order
+        block.bounds = None
+        block.spec = value.spec
+        block.holder = trace.results[value.slot]
+        value.buffer = block
+        value.trace = None
 
 
 def stand_in(block: Any) -> Value:
@@ -64,7 +75,7 @@ class Run(Protocol):
 
 class StreamBackend(RecordingBackend):
     def __init__(self, device: Device, target: Target, pool: Pool) -> None:
-        super().__init__(device)
+        super().__init__(device, Block)
         self.target = target
         self.pool = pool
         self.forget_plans()
@@ -97,14 +108,17 @@ class StreamBackend(RecordingBackend):
         order = filter_order(signature.inputs[1].shape) if signature.op is CONVOLUTION else None
         return self.run if order is None else functools.partial(self._run_convolution, order)
 
+    @native
     def _run_convolution(self, order: Order, signature: Signature, inputs: Sequence[Any]) -> Any:
         """Filters that are stored as they were loaded get their kernel's layout, once and in place of the old one."""
         weight = inputs[1]
         if type(weight) is Value and type(weight.buffer) is Block and weight.buffer.order is None:
-            with self._lock, self.recording_into(None):
-                arranged = self._computed(self.run(signature_of(COPY, (order,), weight.spec), (weight,)))
-                hold(weight, arranged.buffer)
+            self._arrange(weight, order)
         return self.run(signature, inputs)
+
+    def _arrange(self, weight: Value, order: Order) -> None:
+        with self._lock, self.recording_into(None):
+            hold(weight, self._computed(self.run(signature_of(COPY, (order,), weight.spec), (weight,))).buffer)
 
     def _block_for_input(self, nbytes: int) -> Block:
         self._uploaded += nbytes
@@ -167,11 +181,7 @@ class StreamBackend(RecordingBackend):
             return []
         errors = []
         if values:
-            for value, home, order in zip(values, binding.table.homes, binding.table.orders, strict=True):
-                block = blocks[home]
-                block.order, block.bounds, block.spec = order, None, value.spec
-                block.holder = trace.results[value.slot]
-                value.buffer, value.trace = block, None
+            _hand_out(trace, values, blocks, binding.table)
         for value, output in zip(values, binding.plan.outputs, strict=True) if failed else ():
             if own := failed & output.checks:
                 check = (own & -own).bit_length() - 1
@@ -184,20 +194,21 @@ class StreamBackend(RecordingBackend):
         self._unfinished, self._uploaded = None, 0
         super()._retire(trace)
 
+    @native
     def _begin(self, trace: Trace) -> tuple[Any, ...]:
         values = trace.held()
         if not values:
             return values, None, None, None
         blocks = self._inputs_of(trace)
-        dead = list(map(operator.not_, map(operator.call, map(_holder, blocks))))
+        dead = [block.holder() is None for block in blocks]
         if len(self._pending) > 1:
             dead = self._unshared(trace, blocks, dead)
         if "trace" in settings.DEBUG:
             settings.show("trace", "".join(f"\n  {signature} of {list(slots)}" for signature, slots in trace.ops()))
-        binding = self._plans.binding(trace, blocks, bytes(dead), tuple(map(_slot, values)))
+        binding = self._plans.binding(trace, blocks, bytes(dead), tuple([value.slot for value in values]))
         blocks += map(self.pool.take, binding.sizes.allocations)
         self.pool.note_peak(binding.sizes.arena_bytes)
-        addresses = list(map(_address, blocks))
+        addresses = [block.address for block in blocks]
         self._before_start(trace)
         return values, blocks, binding, self.start(binding, addresses, trace.numbers)
 
@@ -215,6 +226,7 @@ class StreamBackend(RecordingBackend):
 
     def _salvage(self, trace: Trace, error: Exception) -> list[Exception]:
         """Runs the ops one at a time, so that a failure to plan or to allocate spoils only what depends on it."""
+        trace.limit = 0
         ops, held, numbers = trace.ops(), [each() for each in trace.results], iter(trace.numbers)
         known: dict[int, Any] = {slot: stand_in(block) for block, slot in trace.inputs.items()}
         needed = {slot for slot, value in enumerate(held) if value is not None}

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 from weakref import ref
 
+from brazier._core.native import native
 from brazier._ops.signature import Signature
 from brazier._ops.value import Value
 
@@ -16,6 +17,7 @@ class Trace:
 
     __slots__ = ("heavy_ops", "inputs", "lead", "limit", "lines", "log", "numbers", "results", "run", "seconds")
 
+    @native
     def __init__(self) -> None:
         #: Each op's signature, followed by the slots of its tensor operands. As a tuple, it is the key to the plan.
         self.log: list[Any] = []
@@ -29,14 +31,15 @@ class Trace:
         #: Estimates of the device's time for this trace, and for the work that was queued when it began.
         self.seconds = self.lead = 0.0
         self.heavy_ops = 0
-        #: Once the log is this long, each op is looked at before it is recorded.
+        #: Once the log is this long, its thread takes the lock for each op. So 0 keeps that thread out.
         self.limit = 0
         #: During a profile, the first slot that each op fills, with the user's line.
         self.lines: list[tuple[int, str]] = []
 
+    @native
     def held(self) -> list[Value]:
         """The results that the program still has."""
-        return list(filter(None, map(operator.call, self.results)))
+        return [value for value in map(operator.call, self.results) if value is not None]
 
     def ops(self) -> list[tuple[Signature, Sequence[int]]]:
         """Each op, with the slots of its tensor operands."""
@@ -52,8 +55,9 @@ class Trace:
         """Gives a value its buffer. Only a trace that its device does not run is asked to."""
         raise NotImplementedError
 
-    def roll_back(self) -> None:
-        """Forgets an op whose recording an exception cut short. The log, which changes last, is the truth."""
+    def roll_back(self, length: int) -> None:
+        """Forgets an op whose recording an exception cut short. The log had this length before it."""
+        del self.log[length:]
         signatures = [signature for signature, _ in self.ops()]
         del self.numbers[sum(len(signature.numbers) for signature in signatures) :]
         del self.results[sum(len(signature.outputs) for signature in signatures) :]

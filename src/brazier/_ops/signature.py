@@ -75,13 +75,12 @@ class Signature:
         "form",
         "inputs",
         "is_complex",
+        "kept",
         "numbers",
         "op",
         "outputs",
-        "recorder",
         "returns_list",
         "run",
-        "saved",
         "seconds",
         "sizes",
         "tapes",
@@ -102,8 +101,6 @@ class Signature:
         self.is_complex = any(spec.dtype.is_complex for spec in (*inputs, *self.outputs))
         backend = self.device._backend
         self.run = self.run_on_pairs if self.is_complex else backend.runner(self)
-        #: The backend, if recording the op there is all that `run` does.
-        self.recorder = backend if backend.records and self.run == backend.run else None
         self.seconds: float = backend.estimate(self)
         self.returns_list = op.returns_list
         #: Whether it goes on the tape when an operand needs a gradient.
@@ -116,7 +113,7 @@ class Signature:
         key = (op, _outline(self.attrs, self.sizes), *outlines)
         self.form = _FORMS.get(key) or _FORMS.keep(key, Form())
         #: Autodiff's memo of what to save, by which inputs need a gradient.
-        self.saved: dict[int, Any] = {}
+        self.kept: dict[int, tuple[int, ...]] = {}
 
     def seconds_at(self, flops_per_second: float, bytes_per_second: float, least_flops: int = 1) -> float:
         """Roughly what a heavy op takes on a device with these rates. One with less arithmetic gives 0."""

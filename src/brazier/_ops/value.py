@@ -35,8 +35,6 @@ class Backend(ABC):
     hardware: str
     #: The real dtypes that its tensors cannot have.
     lacks: frozenset[DType] = frozenset()
-    #: Whether `run` only adds the op to a trace.
-    records = False
 
     def __init__(self, device: Device) -> None:
         self.device = device

@@ -9,6 +9,7 @@ from typing import Any
 
 from brazier._core.counters import COUNTERS
 from brazier._core.errors import OutOfMemoryError
+from brazier._core.native import native
 
 #: An address, and an object that frees the memory when it is dropped.
 Allocation = tuple[int, Any]
@@ -43,6 +44,7 @@ class Block:
     holder: Callable[[], Any]
     spec: Any
 
+    @native
     def __del__(self) -> None:
         pool, nbytes = self._pool, self.nbytes
         pool.in_use -= nbytes
@@ -52,6 +54,8 @@ class Block:
 
 class Pool:
     """Hands out blocks by size class. It never holds more than twice the most that was in use at once."""
+
+    __slots__ = ("_allocate", "_device", "_owners", "counters", "idle", "in_use", "limit", "peak", "reserved")
 
     def __init__(self, device: str, allocate: Callable[[int], Allocation]) -> None:
         self._device = device
@@ -66,11 +70,12 @@ class Pool:
         #: It asks the device for nothing that would take the bytes in use past this.
         self.limit = math.inf
 
+    @native
     def take(self, nbytes: int) -> Block:
         """A block of `nbytes`, which must be a size class."""
         idle = self.idle[nbytes]
         address, owner = idle.pop() if idle else self._grow(nbytes)
-        block = Block()
+        block = object.__new__(Block)
         block.address, block.owner = address, owner
         block.nbytes, block._pool = nbytes, self
         block.order = block.bounds = None

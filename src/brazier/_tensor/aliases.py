@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from brazier._autodiff.modes import MODE
-from brazier._autodiff.tape import Node
+from brazier._autodiff.tape import new_node
 from brazier._core.memo import Memo
+from brazier._core.native import native
 from brazier._core.shapes import Shape, Size, dense_strides, reshaped_strides, with_size
 from brazier._ops.chains import VIEW, Chain
 from brazier._ops.op import Op
 from brazier._ops.signature import Boxed, Spec, signature_of
 from brazier._ops.views import EXPAND, PERMUTE, RESHAPE, SLICE
-from brazier._tensor import base as state
-from brazier._tensor.base import TensorBase, node_of
+from brazier._tensor.base import TensorBase, alias, node_of
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
 
 #: Gives the steps of one public call, from the shape that it starts with and its arguments.
 Builder = Callable[..., Chain]
-_new = object.__new__
 # Only a loop makes a chain this long. Each further step would cost as much as all before it.
 _LONG_CHAIN = 16
 
@@ -105,7 +105,8 @@ def extended(start: View | Spec, steps: Chain) -> View:
     return _VIEWS.get(key) or _VIEWS.keep(key, View(*key))
 
 
-class Move(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Move:
     """One public call's way from a tensor to a view of it."""
 
     #: From the cell's value.
@@ -123,6 +124,7 @@ def _holds_tensor(args: tuple[Any, ...]) -> bool:
     return any(_holds_tensor(arg) if isinstance(arg, tuple) else isinstance(arg, TensorBase) for arg in args)
 
 
+@native
 def find_move(x: Tensor, build: Builder, args: tuple[Any, ...]) -> Move:
     start = x._view or x._spec
     key = (start, build, args)
@@ -138,22 +140,23 @@ def find_move(x: Tensor, build: Builder, args: tuple[Any, ...]) -> Move:
     return move
 
 
+@native
 def follow(x: Tensor, move: Move) -> Tensor:
     """The view of `x` that a move leads to."""
-    result: Any = _new(state._tensor_class)  # `alias`, without the cost of a call.
-    result._cell, link = x._cell, x._link
-    result._view = view = move[0]
+    result, link = alias(x), x._link
+    result._view = view = move.view
     result._spec = view.spec
-    result._node = result._link = None
-    source = x._node if link is None or link[0]._node is link[2] else node_of(x)
+    source = x._node if link is None else node_of(x)
     if source is None or MODE.enabled:
-        root, before, _ = link or (x, x._spec, None)
-        result._link = (root, view if root._view is None else extended(before, move.steps.chain), root._node)
+        root = x if link is None else link[0]
+        relative = view if root._view is None else extended(x._spec if link is None else link[1], move.steps.chain)
+        result._link = (root, relative, root._node)
         if source is not None:
-            result._node = Node(move[1].signature, (source,))
+            result._node = new_node(move.steps.signature, (source,), (), ())
     return result
 
 
+@native
 def derive(x: Tensor, build: Builder, *args: Any) -> Tensor:
     """The view of `x` with the steps `build(x.shape, *args)`. The arguments must be hashable."""
     return follow(x, _MOVES.get((x._view or x._spec, build, args)) or find_move(x, build, args))

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from brazier._autodiff.modes import MODE
-from brazier._autodiff.tape import Node, operands_to_keep
+from brazier._autodiff.tape import Node, new_node, operands_to_keep
 from brazier._core.device import Device
 from brazier._core.dtypes import DType, Number
+from brazier._core.native import native
 from brazier._core.shapes import Size
 from brazier._ops.elementwise import Elementwise
 from brazier._ops.op import Op, Operand
@@ -75,6 +76,7 @@ def set_tensor_class(cls: type[Tensor]) -> None:
     _tensor_class = cls
 
 
+@native
 def wrap(value: Value, node: Node | None = None) -> Tensor:
     """A new tensor that holds a value."""
     tensor = _new(_tensor_class)
@@ -86,14 +88,18 @@ def wrap(value: Value, node: Node | None = None) -> Tensor:
     return tensor
 
 
+@native
 def alias(x: Tensor, cls: type | None = None) -> Any:
     """A tensor with the same elements as `x`, now and after any write, and with no tie to the tape."""
-    tensor: Any = _new(cls or _tensor_class)
-    tensor._cell, tensor._spec, tensor._view = x._cell, x._spec, x._view
+    tensor: Any = _new(_tensor_class) if cls is None else _new(cls)
+    tensor._cell = x._cell
+    tensor._spec = x._spec
+    tensor._view = x._view
     tensor._node = tensor._link = None
     return tensor
 
 
+@native
 def value_of(x: TensorBase) -> Value:
     """A tensor's present value. A view's is derived on each use, so that it is never stored."""
     if x._view is None:
@@ -102,18 +108,22 @@ def value_of(x: TensorBase) -> Value:
     return signature.run(signature, (x._cell.value,))
 
 
+@native
 def node_of(x: TensorBase) -> Node | None:
     """A tensor's node. That of a view is made again if a write has changed its base's."""
-    if x._link is not None:
-        base, view, seen = x._link
-        if base._node is not seen:
-            x._node = None if base._node is None else Node(view.signature, (base._node,))
-            x._link = (base, view, base._node)
+    link = x._link
+    if link is not None and link[0]._node is not link[2]:
+        base, view, _ = link
+        x._node = None if base._node is None else Node(view.signature, (base._node,))
+        x._link = (base, view, base._node)
     return x._node
 
 
+@native
 def as_number(op: object, x: Any) -> Number:
     """A NumPy scalar or a subclass of a Python number, as a plain number."""
+    if type(x) is int and x.bit_length() < 64:
+        return x
     if isinstance(x, bool | np.bool_):
         return bool(x)
     if isinstance(x, numbers.Integral):
@@ -127,6 +137,7 @@ def as_number(op: object, x: Any) -> Number:
     raise TypeError(f"{op}: expected a tensor or a number, not {type(x).__name__}. Convert it with `brazier.tensor`.")
 
 
+@native
 def require_tensor(op: str, x: Any) -> None:
     if not isinstance(x, TensorBase):
         raise TypeError(f"{op}: expected a tensor, not {type(x).__name__}. Convert it with `brazier.tensor`.")
@@ -144,52 +155,51 @@ def _with_host_scalars_moved(op: Op, operands: Sequence[Any]) -> list[Any] | Non
     return [x.to(device) if isinstance(x, TensorBase) else x for x in operands]  # type: ignore[attr-defined]
 
 
+@native
 def apply(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
     """Applies an op to tensors and numbers: checks it, hands it to the device, and puts it on the tape."""
     if MODE.interceptors:
         return _intercepted(op, attrs, operands)
-    key: list[Any] = [op, attrs]
-    inputs: list[Any] = []
-    sources: list[Node | None] = []
-    needs, is_taping = 0, MODE.enabled
-    for x in operands:
-        if isinstance(x, TensorBase):
-            key.append(x._spec)
-            inputs.append(x._cell.value if x._view is None else (x._view.signature, x._cell.value))
-            if is_taping:
-                source = x._node if x._link is None or x._link[0]._node is x._link[2] else node_of(x)
-                if source is not None:
-                    needs |= 1 << len(sources)
-                sources.append(source)
-        else:
-            number = x if type(x) is float or (type(x) is int and -1 << 63 <= x < 1 << 63) else as_number(op, x)
-            key.append(NUMBERS[type(number)])
-            inputs.append(number)
-            sources.append(None)
-    signature = SIGNATURES.get(tuple(key))
-    if signature is None:
-        if (gathered := _with_host_scalars_moved(op, operands)) is not None:
-            return apply(op, attrs, *gathered)
-        signature = signature_of(*key)
-    node = None
-    if needs and signature.tapes:
-        if not op.has_gradient:
-            return op.decompose(*operands, *signature.attrs)
-        result = signature.run(signature, inputs)
-        kept, pick = signature.saved.get(needs) or operands_to_keep(signature, needs)
-        inputs += result[::-1] if signature.returns_list else (result,)  # Results are numbered from -1 down.
-        node = Node(signature, sources, kept, pick(inputs))
-    else:
-        result = signature.run(signature, inputs)
+    key = (op, attrs, *[x._spec if isinstance(x, TensorBase) else NUMBERS.get(type(x)) for x in operands])
+    if (signature := SIGNATURES.get(key)) is None:
+        return _apply_unknown(op, attrs, operands)
+    inputs = tuple(
+        [
+            (x._cell.value if x._view is None else (x._view.signature, x._cell.value))
+            if isinstance(x, TensorBase)
+            else (x if type(x) is float else as_number(op, x))
+            for x in operands
+        ]
+    )
+    needs, bit = 0, 1
+    if signature.tapes and MODE.enabled:
+        sources = tuple(
+            [(x._node if x._link is None else node_of(x)) if isinstance(x, TensorBase) else None for x in operands]
+        )
+        for source in sources:
+            if source is not None:
+                needs += bit
+            bit += bit
+    if needs and not op.has_gradient:
+        return op.decompose(*operands, *signature.attrs)
+    result, node = signature.run(signature, inputs), None
+    if needs:
+        kept = signature.kept.get(needs)
+        if kept is None:
+            kept = operands_to_keep(signature, needs)
+        results = result if signature.returns_list else (result,)  # They are numbered from -1 down.
+        node = new_node(signature, sources, kept, tuple([inputs[n] if n >= 0 else results[~n] for n in kept]))
     if signature.returns_list:
-        return [wrap(value, None if position else node) for position, value in enumerate(result)]
-    tensor = _new(_tensor_class)  # `wrap`, without the cost of a call.
-    tensor._cell = cell = _new(Cell)
-    cell.value = result
-    tensor._spec = result.spec
-    tensor._node = node
-    tensor._view = tensor._link = None
-    return tensor
+        return [wrap(value, node if value is result[0] else None) for value in result]
+    return wrap(result, node)
+
+
+def _apply_unknown(op: Op, attrs: tuple[Any, ...], operands: Sequence[Any]) -> Any:
+    """For a call that has no signature yet, or whose numbers are not Python's own."""
+    plain = [x if isinstance(x, TensorBase) else as_number(op, x) for x in operands]
+    plain = _with_host_scalars_moved(op, plain) or plain
+    signature_of(op, attrs, *[x._spec if isinstance(x, TensorBase) else NUMBERS[type(x)] for x in plain])
+    return apply(op, attrs, *plain)
 
 
 def _intercepted(op: Op, attrs: tuple[Any, ...], operands: Sequence[Any]) -> Any:

@@ -14,6 +14,7 @@ from brazier._core import dtypes
 from brazier._core.device import Device
 from brazier._core.dtypes import DType, Number
 from brazier._core.errors import DTypeError, ShapeError
+from brazier._core.native import native
 from brazier._core.shapes import Size
 from brazier._ops import promotion
 from brazier._ops.creation import FULL
@@ -119,6 +120,7 @@ def check_fits(op: str, number: Number, dtype: DType, *, alone: bool = False) ->
             raise DTypeError(f"{op}: {dtype} cannot hold {number}. Use a wider dtype, or stay within `finfo(dtype)`.")
 
 
+@native
 def converted(x: Tensor, dtype: DType | None) -> Tensor:
     if dtype is None or dtype is x._spec.dtype:
         return x

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from brazier._autodiff.passes import Pass, plan_pass
 from brazier._autodiff.segments import LISTENERS, ready_places, segments_of
 from brazier._autodiff.tape import Node, Watch, new_leaf, saved_values, tick
 from brazier._core.errors import DeviceError, DTypeError, ShapeError
+from brazier._core.native import native
 from brazier._ops.arithmetic import add
 from brazier._ops.backward import BACKWARD, propagate
 from brazier._ops.chains import VIEW
@@ -23,16 +23,12 @@ from brazier._ops.signature import NUMBERS, Boxed, signature_of
 from brazier._ops.value import Value
 from brazier._tensor import anomalies, autocasting, conversion, writes
 from brazier._tensor.base import TensorBase, apply, node_of, value_of, wrap
-from brazier._tensor.shortcuts import apply_f
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
 
     Tensors = Tensor | Sequence[Tensor]
     Seeds = Tensor | Sequence[Tensor | None] | None
-
-_watch_of, _hooks = operator.attrgetter("watch"), operator.attrgetter("hooks")
-_first, _second = operator.itemgetter(0), operator.itemgetter(1)
 
 
 def _listed(tensors: Any) -> list[Any]:
@@ -59,7 +55,7 @@ def _seed(op: str, output: Tensor, given: Tensor | None) -> Tensor:
             )
         if spec.dtype.is_complex:
             raise DTypeError(f"{op}: the output is complex. Take a real loss, as with `abs()`, or pass its gradient.")
-        return apply_f(FULL, (spec.shape, spec.dtype, spec.device), 1.0)
+        return apply(FULL, (spec.shape, spec.dtype, spec.device), 1.0)
     if given.shape != output.shape:
         raise ShapeError(
             f"{op}: the gradient is {tuple(given.shape)}, but must be {tuple(output.shape)} like its output."
@@ -67,11 +63,12 @@ def _seed(op: str, output: Tensor, given: Tensor | None) -> Tensor:
     return conversion.to(given, output)
 
 
+@native
 def _run_as_one_op(steps: Boxed, saving: Sequence[Node], seeds: list[tuple[int, Tensor]], frees: bool) -> list[Any]:
-    inputs = [*map(value_of, map(_second, seeds)), *saved_values(*saving)]
+    inputs = [*[value_of(seed) for _, seed in seeds], *saved_values(*saving)]
     specs = [x.spec if type(x) is Value else NUMBERS[type(x)] for x in inputs]
-    signature = signature_of(BACKWARD, (steps, tuple(map(_first, seeds))), *specs)
-    grads = list(map(wrap, signature.run(signature, inputs)))
+    signature = signature_of(BACKWARD, (steps, tuple([step for step, _ in seeds])), *specs)
+    grads = [wrap(value) for value in signature.run(signature, inputs)]
     _free(saving if frees else ())
     return grads
 
@@ -101,6 +98,7 @@ def _run_hooks(watch: Watch, grad: Tensor) -> Tensor:
     return grad
 
 
+@native
 def _free(nodes: Iterable[Node]) -> None:
     for node in nodes:
         if len(node.kept) > len(node.signature.numbers):
@@ -151,12 +149,13 @@ def _run_rule_by_rule(
         return [None if grad is None else conversion.clone(grad) for grad in grads]
 
 
+@native
 def _is_plain(backward_pass: Pass, seeds: list[tuple[int, Tensor]]) -> bool:
     """Whether it is real, stays on one device, and calls no code of the user's."""
     for _, seed in seeds:
         if seed._spec.dtype.is_complex or seed._spec.device is not seeds[0][1]._spec.device:
             return False
-    if not backward_pass.is_ordinary or any(map(_hooks, filter(None, map(_watch_of, backward_pass.nodes)))):
+    if not backward_pass.is_ordinary or [node for node in backward_pass.nodes if node.watch and node.watch.hooks]:
         return False
     return bool(seeds) and not (MODE.interceptors and anomalies.is_anomaly_enabled())
 
@@ -242,6 +241,7 @@ def backward(
         _accumulate(_run_whole(backward_pass, seeds, frees, create_graph), create_graph)
 
 
+@native
 def _accumulate(grads: Iterable[tuple[Node, Tensor | None]], create_graph: bool) -> None:
     for node, grad in grads:
         watch = node.watch or _watch(node)
@@ -317,6 +317,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     return self
 
 
+@native
 def get_grad(x: Tensor) -> Tensor | None:
     node = x._node or x.__dict__.get("_leaf")
     return None if node is None or node.watch is None else node.watch.grad

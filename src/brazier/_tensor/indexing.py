@@ -11,6 +11,7 @@ import numpy as np
 
 from brazier._core import dtypes
 from brazier._core.errors import DTypeError, ShapeError, index_error
+from brazier._core.native import native
 from brazier._core.shapes import Shape, Size, broadcast_shapes, with_size, wrap_dim
 from brazier._ops.chains import Chain
 from brazier._ops.elementwise import where
@@ -101,6 +102,7 @@ def _as_item(x: Tensor, item: Any) -> Any:
     return conversion.converted(conversion.moved(item, x.device), dtypes.bool_ if item.dtype is dtypes.uint8 else None)
 
 
+@native
 def _parse(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that a key's basic parts give, and its index tensors and masks by the dimension that they start at."""
     items: list[Any] = []
@@ -161,6 +163,7 @@ def _selection(x: Tensor, given: dict[int, Tensor]) -> tuple[list[Tensor], Looku
     )
 
 
+@native
 def getitem(self: Tensor, key: Any) -> Tensor:
     view, given = _parse(self, key)
     if not given:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from brazier._core import dtypes
 from brazier._core.errors import DTypeError, ShapeError
+from brazier._core.native import native
 from brazier._ops import arithmetic, elementwise, transcendental
 from brazier._ops.op import Op
 from brazier._ops.promotion import require_same_dtype
@@ -16,21 +17,22 @@ from brazier._tensor.base import TensorBase, TensorOrNumber, apply, as_number
 from brazier._tensor.complex import magnitude
 from brazier._tensor.conversion import check_fits, clone, converted, item
 from brazier._tensor.keywords import common_keywords, written_to
-from brazier._tensor.shortcuts import apply_t
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
 
 
 def unary(op: Op, name: str | None = None) -> Callable[..., Tensor]:
+    @native
     def function(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-        return apply_t(op, (), input) if out is None else written_to(out, function(input), function.__name__)
+        return apply(op, (), input) if out is None else written_to(out, function(input), function.__name__)
 
     function.__name__ = function.__qualname__ = name or op.name
     return function
 
 
 def binary(op: Op, name: str | None = None, *, swapped: bool = False) -> Callable[..., Tensor]:
+    @native
     def function(input: TensorOrNumber, other: TensorOrNumber, *, out: Tensor | None = None) -> Tensor:
         result = apply(op, (), other, input) if swapped else apply(op, (), input, other)
         return result if out is None else written_to(out, result, function.__name__)
@@ -91,6 +93,7 @@ def _factor_first(op: str, keyword: Any, factor: Any, *tensors: Any) -> tuple[An
     return factor, *tensors
 
 
+@native
 def add(
     input: TensorOrNumber,
     other: TensorOrNumber,
@@ -106,6 +109,7 @@ def add(
     return result if out is None else written_to(out, result, "add")
 
 
+@native
 def sub(
     input: TensorOrNumber,
     other: TensorOrNumber,

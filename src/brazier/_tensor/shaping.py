@@ -13,6 +13,7 @@ from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._core.errors import ShapeError
 from brazier._core.memo import Memo
+from brazier._core.native import native
 from brazier._core.shapes import (
     Shape,
     Size,
@@ -31,12 +32,12 @@ from brazier._tensor.aliases import Move, derive, find_move, follow, strides_of
 from brazier._tensor.base import TensorBase, apply, require_tensor
 from brazier._tensor.conversion import MemoryFormat, as_dtype, clone, converted, reinterpreted
 from brazier._tensor.keywords import common_keywords, written_to
-from brazier._tensor.shortcuts import apply_tt
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
 
 
+@native
 def spread(sizes: tuple[Any, ...], by_keyword: Sequence[int] | None = None) -> tuple[Any, ...]:
     """Integers that were passed one by one, or as one sequence."""
     if by_keyword is not None:
@@ -70,6 +71,7 @@ def _reshape(shape: Shape, op: str, *sizes: int) -> Chain:
     return reshaping(target)
 
 
+@native
 def view(self: Tensor, *shape: Any, size: Sequence[int] | None = None, dtype: DType | None = None) -> Tensor:
     """The same elements in another shape, always as a view. Unlike PyTorch's, it works whatever the strides.
 
@@ -82,11 +84,13 @@ def view(self: Tensor, *shape: Any, size: Sequence[int] | None = None, dtype: DT
     return derive(self, _reshape, "view", *spread(shape, size))
 
 
+@native
 def _reshaped(x: Tensor, build: Any, *args: Any) -> Tensor:
     move = find_move(x, build, args)
     return follow(x, move) if move.strided else apply(RESHAPE, (move.view.spec.shape,), x)
 
 
+@native
 def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
     """The same elements in another shape: a view where PyTorch gives one, and otherwise a copy."""
     return _reshaped(input, _reshape, "reshape", *spread(sizes, shape))
@@ -99,6 +103,7 @@ def _flatten(shape: Shape, start_dim: int, end_dim: int) -> Chain:
     return reshaping((*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]))
 
 
+@native
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     move = find_move(input, _flatten, (start_dim, end_dim))
     return input if move.view.spec is input._spec else _reshaped(input, _flatten, start_dim, end_dim)
@@ -148,6 +153,7 @@ def _transpose(shape: Shape, dim0: int, dim1: int) -> Chain:
     return _permute(shape, *[{first: second, second: first}.get(dim, dim) for dim in range(len(shape))])
 
 
+@native
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     return derive(input, _transpose, dim0, dim1)
 
@@ -212,6 +218,7 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
 
 
 @common_keywords
+@native
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple([derive(input, _select, dim, index) for index in range(_sized_dim("unbind", input.shape, dim)[1])])
 
@@ -219,6 +226,7 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
 _CUTS: Memo[tuple[Any, ...], list[Move]] = Memo(1 << 10)
 
 
+@native
 def _cut(x: Tensor, lengths_of: Callable[[Shape, int, Any], Sequence[int]], dim: int, how: Any) -> tuple[Tensor, ...]:
     key = (x._view or x._spec, lengths_of, dim, how)
     moves = _CUTS.get(key)
@@ -257,6 +265,7 @@ def _chunk(shape: Shape, dim: int, chunks: int) -> Sequence[int]:
     return _split(shape, dim, -(-size // chunks)) if size else [0] * chunks
 
 
+@native
 def chunk(input: Tensor, chunks: int, dim: int = 0, *, axis: int | None = None) -> tuple[Tensor, ...]:
     return _cut(input, _chunk, operator.index(dim if axis is None else axis), operator.index(chunks))
 
@@ -271,9 +280,6 @@ def is_contiguous(self: Tensor, memory_format: MemoryFormat | None = None) -> bo
 def contiguous(self: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
     """This tensor if PyTorch would call it contiguous, and otherwise a copy. It is never needed for speed."""
     return self if is_contiguous(self) else clone(self)
-
-
-_spec_of = operator.attrgetter("_spec")
 
 
 @functools.lru_cache(1 << 10)
@@ -292,6 +298,7 @@ def _joining(dim: int, *specs: Spec) -> tuple[int, DType, list[int] | None]:
     return dim, dtype, None if len(chosen) == len(specs) and all(spec.dtype is dtype for spec in specs) else chosen
 
 
+@native
 def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None) -> Tensor:
     """Joins tensors along a dimension that they have."""
     if isinstance(tensors, TensorBase) or not tensors:
@@ -299,9 +306,9 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out
     for x in tensors:
         if not isinstance(x, TensorBase):
             require_tensor("cat", x)
-    dim, dtype, chosen = _joining(operator.index(dim if axis is None else axis), *map(_spec_of, tensors))
+    dim, dtype, chosen = _joining(operator.index(dim if axis is None else axis), *[x._spec for x in tensors])
     parts = tensors if chosen is None else [converted(tensors[n], dtype) for n in chosen]
-    result = apply_tt(CAT, (dim,), parts[0], parts[1]) if len(parts) == 2 else apply(CAT, (dim,), *parts)
+    result = apply(CAT, (dim,), *parts)
     return result if out is None else written_to(out, result, "cat")
 
 

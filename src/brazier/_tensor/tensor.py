@@ -15,6 +15,7 @@ from brazier._autodiff.tape import Node
 from brazier._backends.registry import host
 from brazier._core import dtypes
 from brazier._core.dtypes import DType, Number
+from brazier._core.native import native
 from brazier._core.shapes import wrap_dim
 from brazier._ops import arithmetic
 from brazier._ops.op import Array, Op
@@ -39,7 +40,6 @@ from brazier._tensor.base import TensorBase, TensorOrNumber, alias, apply, node_
 from brazier._tensor.in_place_methods import InPlaceMethods
 from brazier._tensor.methods import Methods
 from brazier._tensor.packed import is_quantized
-from brazier._tensor.shortcuts import apply_ft, apply_tf, apply_tt
 from brazier._tensor.writes import in_place
 
 _OPERANDS = (TensorBase, float, int, complex, np.number, np.bool_)
@@ -50,11 +50,8 @@ _Operator = Callable[[Any, Any], "Tensor"]
 
 
 def _operator(op: Op, *, swapped: bool = False) -> Callable[[Any, Any], Tensor]:
+    @native
     def method(self: Tensor, other: Any) -> Tensor:
-        if isinstance(other, TensorBase):
-            return apply_tt(op, (), other, self) if swapped else apply_tt(op, (), self, other)
-        if type(other) is float:
-            return apply_ft(op, (), other, self) if swapped else apply_tf(op, (), self, other)
         if not isinstance(other, _OPERANDS):
             if not isinstance(other, np.ndarray):
                 return NotImplemented

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from brazier._autodiff.modes import MODE, enable_grad
 from brazier._autodiff.tape import Node, Watch, tick
 from brazier._core.errors import DTypeError, ShapeError
+from brazier._core.native import native
 from brazier._core.shapes import Size, broadcasts_to
 from brazier._ops.chains import WRITE
 from brazier._ops.creation import FULL
@@ -21,15 +21,14 @@ from brazier._ops.value import Value
 from brazier._tensor import conversion, quantizing
 from brazier._tensor.base import TensorBase, TensorOrNumber, alias, apply, as_number, node_of, value_of, wrap
 from brazier._tensor.packed import is_quantized
-from brazier._tensor.shortcuts import record_writes
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
 
 _WHOLE = Boxed(())
-_spec_of = attrgetter("_spec")
 
 
+@native
 def _check_writable(op: str, target: Tensor, allow_overlap: bool = False) -> None:
     base = target if target._link is None else target._link[0]
     if base._node is not None and base._node.signature is None and MODE.enabled:
@@ -44,7 +43,8 @@ def _check_writable(op: str, target: Tensor, allow_overlap: bool = False) -> Non
         )
 
 
-def _write(target: Tensor, source: Tensor, stamp: int, *, adopt: bool) -> None:
+@native
+def _write(target: Tensor, source: Tensor, stamp: int, *, adopt: bool = False) -> None:
     """With `adopt`, nothing else holds `source`, so its value can become the target's own."""
     cell, view, source_node = target._cell, target._view, node_of(source)
     old = cell.value
@@ -87,7 +87,7 @@ def copy_(self: Tensor, src: TensorOrNumber, non_blocking: bool = False) -> Tens
     if is_quantized(self):
         quantizing.assign(self, src)
     else:
-        _write(self, conversion.moved(src, self.device), tick(), adopt=False)
+        _write(self, conversion.moved(src, self.device), tick())
     return self
 
 
@@ -107,7 +107,7 @@ def fill_(self: Tensor, value: TensorOrNumber) -> Tensor:
     elif value.shape:
         raise ShapeError(f"fill_: the value must have no dimensions, but is {tuple(value.shape)}. Use `copy_`.")
     else:
-        _write(self, conversion.moved(value, self.device), tick(), adopt=False)
+        _write(self, conversion.moved(value, self.device), tick())
     return self
 
 
@@ -123,6 +123,7 @@ def in_place(function: Callable[..., Tensor], *, operator: bool = False) -> Call
     name = f"{function.__name__}_"
 
     @functools.wraps(function)
+    @native
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         _check_writable(name, self)
         stamp = tick()  # Before the op, which may itself save the old value.
@@ -172,14 +173,13 @@ def rearranged_in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor
     return method
 
 
+@native
 def overwrite(
     targets: Sequence[Tensor], op: Op, attrs: tuple[Any, ...], numbers: Sequence[Any], tensors: Sequence[Tensor]
 ) -> None:
     """Writes the results of `op(*numbers, *tensors)` to `targets`, off the tape. This is an optimizer's whole step."""
-    key: Any = (op, attrs, *[NUMBERS[float]] * len(numbers), *map(_spec_of, tensors))
+    key: Any = (op, attrs, *[NUMBERS[float]] * len(numbers), *[x._spec for x in tensors])
     signature = SIGNATURES.get(key) or signature_of(*key)
-    if record_writes(signature, map(float, numbers), tensors, targets):
-        return
     inputs = [*map(float, numbers), *[x._cell.value if x._view is None else value_of(x) for x in tensors]]
     results: list[Value] = signature.run(signature, inputs)
     stamp = tick()
@@ -189,4 +189,4 @@ def overwrite(
             cell.value.overwritten = stamp
             cell.value = value
         else:
-            _write(conversion.detach(target), wrap(value), stamp, adopt=False)
+            _write(conversion.detach(target), wrap(value), stamp)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from brazier._backends.registry import DeviceLike
 from brazier._core.dtypes import DType
 from brazier._core.errors import ShapeError
+from brazier._core.native import native
 from brazier._tensor.creation import full
 from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
@@ -24,6 +25,7 @@ class _MayBeInPlace(Module):
 class ReLU(_MayBeInPlace):
     """`max(x, 0)`."""
 
+    @native
     def forward(self, input: Tensor) -> Tensor:
         return F.relu(input, self.inplace)
 
@@ -56,6 +58,7 @@ class GELU(Module):
         super().__init__()
         self.approximate = approximate
 
+    @native
     def forward(self, input: Tensor) -> Tensor:
         return F.gelu(input, self.approximate)
 
@@ -228,6 +231,7 @@ class Hardtanh(_MayBeInPlace):
         self.min_val = min_val
         self.max_val = max_val
 
+    @native
     def forward(self, input: Tensor) -> Tensor:
         return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
 

@@ -8,6 +8,7 @@ from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, MutableMapping, ValuesView
 from typing import Any, Self
 
+from brazier._core.native import native
 from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
 from brazier.nn._module import Module
@@ -108,6 +109,7 @@ class Sequential(_ModuleSequence):
 
     __rmul__ = __mul__
 
+    @native
     def forward(self, input: Any) -> Any:
         for module in self._module_table.values():
             # Without hooks, `Module.__call__` would only pass the input on, at a fifth of a small layer's cost.

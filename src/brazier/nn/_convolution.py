@@ -8,6 +8,7 @@ from typing import ClassVar
 from brazier._backends.registry import DeviceLike
 from brazier._core.dtypes import DType
 from brazier._core.errors import ShapeError
+from brazier._core.native import native
 from brazier._tensor.creation import empty
 from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
@@ -74,12 +75,14 @@ class _Convolution(Module):
         )
         return [width for window in reversed(windows) for width in (window.before, window.after)]
 
+    @native
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding: Sizes | str = self.padding
         if self.padding_mode != "zeros":
             input, padding = F.pad(input, self._margins(), self.padding_mode), 0
         return self._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
+    @native
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
 

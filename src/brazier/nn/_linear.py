@@ -8,6 +8,7 @@ from typing import Any
 
 from brazier._backends.registry import DeviceLike
 from brazier._core.dtypes import DType
+from brazier._core.native import native
 from brazier._tensor.creation import empty
 from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
@@ -49,6 +50,7 @@ class Linear(Module):
     def reset_parameters(self) -> None:
         reset_by_fan_in(self.weight, self.bias)
 
+    @native
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)
 

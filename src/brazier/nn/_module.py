@@ -14,6 +14,7 @@ from brazier._backends.registry import DeviceLike, host
 from brazier._core import dtypes
 from brazier._core.device import Device
 from brazier._core.dtypes import DType
+from brazier._core.native import native
 from brazier._tensor.conversion import MemoryFormat, parse_target
 from brazier._tensor.gradients import RemovableHandle
 from brazier._tensor.parameter import Buffer, Parameter
@@ -71,10 +72,11 @@ class Module:
 
     forward: Callable[..., Any] = _missing_forward
 
+    @native
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._forward_hooks or self._forward_pre_hooks or self._backward_hooks:
             return self._call_with_hooks(args, kwargs)
-        return self.forward(*args, **kwargs) if kwargs else self.forward(*args)
+        return self.forward(args[0]) if len(args) == 1 and not kwargs else self.forward(*args, **kwargs)
 
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         output, waiting = None, list(self._forward_hooks.values())

@@ -9,6 +9,7 @@ from brazier._backends.registry import DeviceLike
 from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._core.errors import ShapeError
+from brazier._core.native import native
 from brazier._tensor.creation import ones, zeros
 from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
@@ -58,6 +59,7 @@ class LayerNorm(_Affine):
         self.eps = eps
         self.elementwise_affine = elementwise_affine
 
+    @native
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
@@ -183,6 +185,7 @@ class _ChannelNorm(_Affine):
 class _BatchNorm(_ChannelNorm):
     """With `momentum=None`, the running statistics weigh all batches alike."""
 
+    @native
     def forward(self, input: Tensor) -> Tensor:
         if len(input.shape) not in self._ranks:
             raise self._rank_error(input)

@@ -9,6 +9,7 @@ from typing import Any
 
 from brazier._autodiff.modes import set_grad_enabled
 from brazier._core.device import Device
+from brazier._core.native import native
 from brazier._ops.updates import ADAM_UPDATE
 from brazier._tensor.gradients import get_grad
 from brazier._tensor.tensor import Tensor
@@ -71,6 +72,7 @@ class Adam(FusedOptimizer):
         }
         super().__init__(params, defaults)
 
+    @native
     def _update(self, group: Group) -> None:
         amsgrad, states = group["amsgrad"], self.state
         batches: defaultdict[tuple[Device, int], list[Tensor]] = defaultdict(list)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from brazier._autodiff.modes import enable_grad, set_grad_enabled
 from brazier._core.errors import DeviceError
+from brazier._core.native import native
 from brazier._ops.updates import Update
 from brazier._tensor.base import wrap
 from brazier._tensor.complex import view_as_complex, view_as_real
@@ -15,8 +15,6 @@ from brazier._tensor.creation import zeros_like
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.writes import overwrite
 from brazier.optim.optimizer import Closure, Group, Optimizer
-
-_is_complex, _cell_of = operator.attrgetter("_spec.dtype.is_complex"), operator.attrgetter("_cell")
 
 
 def require_not_negative(optimizer: Optimizer, **options: Any) -> None:
@@ -53,18 +51,19 @@ def stray_state(parameter: Tensor, stray: Tensor) -> DeviceError:
     )
 
 
+@native
 def run_update(
     group: Group, op: Update, states: int, options: tuple[bool, ...], numbers: Sequence[Any], rows: list[Tensor]
 ) -> None:
     """`rows` holds a gradient, its parameter and `states` tensors of state, for one parameter after another."""
     width = states + 2
-    if len(set(map(_cell_of, rows[1::width]))) * width < len(rows):  # Some share memory, so each must see the last.
+    if len({x._cell for x in rows[1::width]}) * width < len(rows):  # Some share memory, so each must see the last.
         for first in range(0, len(rows), width):
             run_update(group, op, states, options, numbers, rows[first : first + width])
         return
     targets = rows.copy()
     del targets[::width]
-    if not group["differentiable"] and not any(map(_is_complex, rows[::width])):
+    if not group["differentiable"] and not [x for x in rows[::width] if x._spec.dtype.is_complex]:
         try:
             overwrite(targets, op, (states, options), numbers, rows)
         except DeviceError:

@@ -9,6 +9,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeAlias
 
+from brazier._core.native import native
 from brazier._tensor.gradients import RemovableHandle
 from brazier._tensor.tensor import Tensor
 from brazier.optim._host_numbers import as_tensor
@@ -100,6 +101,7 @@ class Optimizer:
         """Updates the parameters that have a gradient. `closure` recomputes the loss, which is then returned."""
         raise NotImplementedError(f"{type(self).__name__} does not define `step`.")
 
+    @native
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drops the gradients or, with `set_to_none=False`, fills them with zeros."""
         for group in self.param_groups:

@@ -91,7 +91,7 @@ class _Handle:
 class RemoteBackend(RecordingBackend):
     def __init__(self, device: Device) -> None:
         self._session = _Session(device)
-        super().__init__(device)
+        super().__init__(device, _Handle)
         self.hardware = self.link.hardware
         self.lacks = frozenset(map(dtypes.named, self.link.lacks))
         #: Whether the server has work that no `synchronize` has waited for.

@@ -44,11 +44,13 @@ def _loader() -> Any:
     return llvm.create_lljit_compiler(_machine(), use_jit_link=not _IS_WINDOWS)
 
 
-def optimised(text: str, machine: Any) -> Any:
+def optimised(text: str, machine: Any, *, inlines: bool = False) -> Any:
     """The parsed module after a few light passes. Kernels arrive vectorised, so -O2 would only triple the time."""
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     passes = llvm.create_new_module_pass_manager()
+    if inlines:
+        passes.add_always_inliner_pass()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
     passes.add_loop_rotate_pass()
@@ -63,19 +65,19 @@ def _emitted(name: str, module: Any, has_started: threading.Event) -> bytes:
     has_started.set()
     code: bytes = _machine().emit_object(module)
     _LOG.info("LLVM made %d bytes in %.3f s", len(code), time.perf_counter() - started)
-    COUNTERS.compiled += 1
     disk_cache.write(name, code)
     return code
 
 
-def _windows_math(text: str) -> dict[str, Any]:
-    """The address of each C function that the text calls.
-
-    A search of the process may find an older runtime's, which is not C99's. And `hypotf` is there only as `_hypotf`.
-    """
-    runtime, names = ctypes.CDLL("ucrtbase"), re.findall(r"(?m)^declare \w+ @(\w+)\(", text)
-    functions = {name: getattr(runtime, name, None) or runtime[f"_{name}"] for name in names}
+def _addresses(text: str, library: Any) -> dict[str, Any]:
+    """The address of each C function that the text calls. Windows has `hypotf` only as `_hypotf`."""
+    names = re.findall(r"(?m)^declare \w+ @(\w+)\(", text)
+    functions = {name: getattr(library, name, None) or library[f"_{name}"] for name in names}
     return {name: ctypes.cast(function, ctypes.c_void_p).value for name, function in functions.items()}
+
+
+def _cache_key(text: str) -> str:
+    return disk_cache.key("llvm", llvmlite.__version__, _TRIPLE, processor().name, processor().features, text)
 
 
 def _linked(code: bytes, imports: dict[str, int], symbols: Sequence[str]) -> Any:
@@ -98,13 +100,15 @@ def load_all(texts: Iterable[str], *symbols: str) -> list[Any]:
     imports: list[dict[str, int]] = []
     with ThreadPoolExecutor(1) as emitter:
         for text in texts:
-            imports.append(_windows_math(text) if _IS_WINDOWS else {})
-            name = disk_cache.key("llvm", llvmlite.__version__, _TRIPLE, processor().name, processor().features, text)
+            # On Windows, a search of the process may find an older runtime's mathematics, which is not C99's.
+            imports.append(_addresses(text, ctypes.CDLL("ucrtbase")) if _IS_WINDOWS else {})
+            name = _cache_key(text)
             if "code" in settings.DEBUG:
                 settings.show("code", _machine().emit_assembly(optimised(text, _machine())))
             if (code := disk_cache.read(name)) is not None:
                 codes.append(code)
                 continue
+            COUNTERS.compiled += 1
             with uninterrupted():
                 module, has_started = optimised(text, _machine()), threading.Event()
                 try:
@@ -115,3 +119,11 @@ def load_all(texts: Iterable[str], *symbols: str) -> list[Any]:
     codes = [code if type(code) is bytes else code.result() for code in codes]
     with uninterrupted():
         return [_linked(code, imported, symbols) for code, imported in zip(codes, imports, strict=True)]
+
+
+def load_extension(text: str, *symbols: str) -> Any:
+    """Like `load_all`, for one text that is no kernel and calls CPython's C API."""
+    code = disk_cache.read(name := _cache_key(text))
+    with uninterrupted():
+        code = code or _emitted(name, optimised(text, _machine(), inlines=True), threading.Event())
+        return _linked(code, _addresses(text, ctypes.pythonapi), symbols)

@@ -7,14 +7,14 @@ from collections.abc import Callable
 
 from brazier._core.dtypes import DType
 from brazier._core.errors import DTypeError, ShapeError
+from brazier._core.native import native
 from brazier._ops import arithmetic, layers
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.promotion import require_floating, require_same_dtype
 from brazier._tensor import random
-from brazier._tensor.base import require_tensor
+from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.creation import zeros_like
 from brazier._tensor.pointwise import where
-from brazier._tensor.shortcuts import apply_t, apply_tff
 from brazier._tensor.tensor import Tensor
 
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -29,10 +29,12 @@ def _activate(op: str, input: Tensor, formula: Callable[[Tensor], Tensor], inpla
     return cast(formula(widen(input)), input.dtype)
 
 
+@native
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    return input.relu_() if inplace else apply_t(arithmetic.relu, (), input)
+    return input.relu_() if inplace else apply(arithmetic.relu, (), input)
 
 
+@native
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """Like `clamp`, but an element that equals a limit gets no gradient."""
     require_tensor("hardtanh", input)
@@ -40,7 +42,7 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
         raise ValueError(f"hardtanh: min_val {min_val} is above max_val {max_val}, or one of them is NaN.")
     if input._spec.dtype.is_inexact:  # The gradient reads the input, so it must be kept from a write.
         x = input.clone() if inplace and input.requires_grad else input
-        result = apply_tff(layers.hardtanh, (), x, float(min_val), float(max_val))
+        result = apply(layers.hardtanh, (), x, float(min_val), float(max_val))
     else:
         if (dtype := input.dtype).is_integer and not dtype.lowest <= int(min_val) <= int(max_val) <= dtype.highest:
             raise DTypeError(f"hardtanh: {dtype} cannot hold the limits {min_val} and {max_val}. Use a wider dtype.")
@@ -48,6 +50,7 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     return input.copy_(result) if inplace else result
 
 
+@native
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     return hardtanh(input, 0.0, 6.0, inplace)
 
@@ -108,16 +111,17 @@ def selu(input: Tensor, inplace: bool = False) -> Tensor:
     return _activate("selu", input, lambda x: SELU_SCALE * elu(x, SELU_ALPHA), inplace)
 
 
+@native
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """`x` times the normal distribution function of `x`, or with `approximate="tanh"` an estimate of that."""
     if approximate not in ("none", "tanh"):
         raise ValueError(f'gelu: approximate must be "none" or "tanh", not {approximate!r}.')
-    return apply_t(layers.GELU, (approximate == "tanh",), input)
+    return apply(layers.GELU, (approximate == "tanh",), input)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """`x * sigmoid(x)`."""
-    return _activate("silu", input, layers.silu, inplace) if inplace else apply_t(layers.silu, (), input)
+    return _activate("silu", input, layers.silu, inplace) if inplace else apply(layers.silu, (), input)
 
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:

@@ -6,18 +6,19 @@ import math
 
 from brazier._core import dtypes
 from brazier._core.errors import DTypeError, ShapeError
+from brazier._core.native import native
 from brazier._core.shapes import Shape, broadcast_shapes
 from brazier._ops.attention import ATTENTION, attention_weights
 from brazier._ops.elementwise import widen
 from brazier._tensor import pointwise
 from brazier._tensor.base import apply, require_tensor
-from brazier._tensor.shortcuts import first_of_tttf
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._dropout import dropout
 
 _NAME = "scaled_dot_product_attention"
 
 
+@native
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -43,14 +44,12 @@ def scaled_dot_product_attention(
     if scale is None:
         scale = 1 / math.sqrt(shape[-1]) if shape and shape[-1] else 1.0
     mask = () if attn_mask is None else (_additive(attn_mask, query),)
-    if not shape[:-2] == key._spec.shape[:-2] == value._spec.shape[:-2]:
+    if key._spec.shape[:-2] != shape[:-2] or value._spec.shape[:-2] != shape[:-2]:
         if enable_gqa and min(query.ndim, key.ndim, value.ndim) > 2:
             key, value = _repeat_heads(key, query), _repeat_heads(value, query)
         batch = _common_batch(query, key, value)
-        query, key, value = (x.expand(*batch, *x.shape[-2:]) if x.ndim > 1 else x for x in (query, key, value))
+        query, key, value = [x.expand(*batch, *x.shape[-2:]) if x.ndim > 1 else x for x in (query, key, value)]
     if not dropout_p and softcap is None:
-        if not mask:
-            return first_of_tttf(ATTENTION, (bool(is_causal),), query, key, value, scale)
         return apply(ATTENTION, (bool(is_causal),), query, key, value, scale, *mask)[0]
     ATTENTION.infer(query, key, value, scale, *mask, is_causal)
     if softcap is not None:

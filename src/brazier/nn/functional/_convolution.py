@@ -7,6 +7,7 @@ from collections.abc import Callable
 from brazier._autodiff.modes import MODE
 from brazier._core.errors import ShapeError
 from brazier._core.memo import Memo
+from brazier._core.native import native
 from brazier._core.shapes import Size
 from brazier._ops.convolution import CONV_TRANSPOSE, CONVOLUTION
 from brazier._ops.elementwise import cast
@@ -14,7 +15,6 @@ from brazier._ops.promotion import require_same_dtype
 from brazier._ops.views import pad
 from brazier._ops.windows import require_summable, slid_shape
 from brazier._tensor.base import apply, require_tensor
-from brazier._tensor.shortcuts import convolve_tt, convolve_ttt
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._windows import Sizes, is_constant, per_dimension, windows_of
 
@@ -23,6 +23,7 @@ def _convolution(name: str, rank: int) -> Callable[..., Tensor]:
     #: The op's attributes, by the arguments that have passed the checks.
     known: Memo[tuple[object, ...], tuple[object, ...]] = Memo(1 << 10)
 
+    @native
     def convolve(
         input: Tensor,
         weight: Tensor,
@@ -51,8 +52,8 @@ def _convolution(name: str, rank: int) -> Callable[..., Tensor]:
             if is_constant(stride, padding, dilation, groups):
                 known.keep((input._spec, weight._spec, stride, padding, dilation, groups), attrs)
         if bias is None:
-            return convolve_tt(CONVOLUTION, attrs, input, weight)
-        return convolve_ttt(CONVOLUTION, attrs, input, weight, bias)
+            return apply(CONVOLUTION, attrs, input, weight)
+        return apply(CONVOLUTION, attrs, input, weight, bias)
 
     convolve.__name__ = convolve.__qualname__ = name
     return convolve

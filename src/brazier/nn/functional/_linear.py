@@ -6,15 +6,17 @@ from typing import Any
 
 from brazier._autodiff.modes import MODE
 from brazier._core.errors import ShapeError
+from brazier._core.native import native
 from brazier._ops import products
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.signature import signature_of, spec_of
 from brazier._tensor.autocasting import product_dtype
+from brazier._tensor.base import apply
 from brazier._tensor.packed import PackedCell, is_quantized, is_transpose
-from brazier._tensor.shortcuts import apply_tt, apply_ttt
 from brazier._tensor.tensor import Tensor
 
 
+@native
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, for an input of (..., in) and a weight of (out, in) or (in,)."""
     if type(getattr(weight, "_cell", None)) is PackedCell and _is_packed_matrix(weight):
@@ -27,8 +29,8 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
             return weight._cell.linear(*operands)  # type: ignore[attr-defined]
     try:
         if bias is None:
-            return apply_tt(products.linear, (), input, weight)
-        return apply_ttt(products.linear, (), input, weight, bias)
+            return apply(products.linear, (), input, weight)
+        return apply(products.linear, (), input, weight, bias)
     except ShapeError:  # A vector is rare, so the usual call does not pay for looking.
         if weight.ndim != 1:
             raise

@@ -10,9 +10,8 @@ from brazier._ops.indexing import take_along
 from brazier._ops.losses import CROSS_ENTROPY
 from brazier._ops.promotion import require_floating, require_index
 from brazier._tensor import pointwise
-from brazier._tensor.base import require_tensor
+from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.indexing import check_range
-from brazier._tensor.shortcuts import apply_tt
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._activations import logsigmoid
 from brazier.nn.functional._linear import linear
@@ -111,7 +110,7 @@ def cross_entropy(
     key = (getattr(input, "_spec", 0), getattr(target, "_spec", 0), reduction) if is_plain else None
     if classes := _CHECKED.get(key):
         check_range(op, target, classes, ignored=ignore_index)
-        return apply_tt(CROSS_ENTROPY, (ignore_index, reduction), input, target)
+        return apply(CROSS_ENTROPY, (ignore_index, reduction), input, target)
     reduction = reduction_of(op, size_average, reduce, reduction)
     _check_scores(op, input, target, weight)
     if not 0 <= label_smoothing <= 1:
@@ -126,7 +125,7 @@ def cross_entropy(
         check_range(op, target, shape[1], ignored=ignore_index)
         if is_plain:
             _CHECKED.keep(key, shape[1])
-        return apply_tt(CROSS_ENTROPY, (ignore_index, reduction), input, target)
+        return apply(CROSS_ENTROPY, (ignore_index, reduction), input, target)
     logs = input.log_softmax(1, input.dtype.widened)
     if not is_soft:
         return _negative_log_likelihood(op, logs, target, weight, ignore_index, reduction, label_smoothing).to(

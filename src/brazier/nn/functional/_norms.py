@@ -9,6 +9,7 @@ from typing import Any
 from brazier._core.dtypes import finfo
 from brazier._core.errors import DTypeError, ShapeError
 from brazier._core.memo import Memo
+from brazier._core.native import native
 from brazier._ops import views
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.layers import NORMALIZE, RUNNING_STATISTICS, fixed_normalize
@@ -16,7 +17,6 @@ from brazier._ops.promotion import require_floating
 from brazier._ops.signature import device_mismatch
 from brazier._ops.windows import Window, unfolded
 from brazier._tensor.base import apply, require_tensor
-from brazier._tensor.shortcuts import apply_tftt, apply_tftttt
 from brazier._tensor.tensor import Tensor
 from brazier._tensor.writes import overwrite
 
@@ -71,6 +71,7 @@ _CHECKED: Memo[tuple[object, ...], tuple[tuple[int, ...], bool]] = Memo(1 << 10)
 _CHECKED_CHANNELS: Memo[tuple[object, ...], int] = Memo(1 << 10)
 
 
+@native
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -81,8 +82,6 @@ def layer_norm(
     """Zero mean and unit variance over the last dimensions, then scaled and shifted."""
     key = (tuple(normalized_shape), getattr(input, "_spec", 0), getattr(weight, "_spec", 0), getattr(bias, "_spec", 0))
     attrs = _CHECKED.get(key) or _CHECKED.keep(key, (_last_dims("layer_norm", input, key[0], weight, bias), False))
-    if weight is not None and bias is not None:
-        return apply_tftt(NORMALIZE, attrs, input, eps, weight, bias)
     return apply(NORMALIZE, attrs, input, eps, 1.0 if weight is None else weight, 0.0 if bias is None else bias)
 
 
@@ -110,6 +109,7 @@ def group_norm(
     return apply(NORMALIZE, attrs, input.unflatten(1, groups), eps, gain, shift).flatten(1, 2)
 
 
+@native
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -135,12 +135,12 @@ def batch_norm(
         if key is not None:
             _CHECKED_CHANNELS.keep(key, channels)
     elif not training:
-        return apply_tftttt(fixed_normalize, (), input, eps, weight, bias, running_mean, running_var)
+        return apply(fixed_normalize, (), input, eps, weight, bias, running_mean, running_var)
     affine: tuple[Any, Any] = (1.0 if weight is None else weight, 0.0 if bias is None else bias)
     if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
         raise ValueError("batch_norm: give both running_mean and running_var. Only training can do without them.")
     if not training:
-        return apply_tftttt(fixed_normalize, (), input, eps, *affine, running_mean, running_var)
+        return apply(fixed_normalize, (), input, eps, *affine, running_mean, running_var)
     shape = input._spec.shape
     dims, count = (0, *range(2, len(shape))), shape[0] * math.prod(shape[2:])
     if count == 1:
@@ -148,7 +148,7 @@ def batch_norm(
             f"batch_norm: training needs more than one value in each channel, but the input is {tuple(shape)}. "
             "Use a larger batch, or `eval()`."
         )
-    result = apply_tftt(NORMALIZE, (dims, True), input, eps, *affine)
+    result = apply(NORMALIZE, (dims, True), input, eps, *affine)
     if running_mean is not None and running_var is not None and count:
         running = (running_mean, running_var)
         overwrite(running, RUNNING_STATISTICS, (dims,), (momentum,), (input, *running))
