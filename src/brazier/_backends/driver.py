@@ -21,6 +21,7 @@ from brazier._core import dtypes, settings
 from brazier._core.counters import COUNTERS
 from brazier._core.device import Device
 from brazier._core.memo import Memo
+from brazier._core.native import native
 from brazier._core.shapes import inverse_permutation
 from brazier._core.sizes import Varying
 from brazier._fusion.planner import Plan
@@ -35,6 +36,8 @@ from brazier._runtime.pool import Block, Pool, size_class
 
 #: The words in a tensor map. The first is the tensor's address, so a run can set that without the driver.
 _MAP_WORDS = 16
+#: If so few launches make all of a plan's index checks, they run before its graph, and only they are waited for.
+_MOST_LEADING = 3
 
 
 def _address(array: Array) -> int:
@@ -71,7 +74,9 @@ class _Code(NamedTuple):
 
 
 class _Executable:
-    def __init__(self, plan: Plan, table: Table, codes: list[_Code], context: Context, pool: Pool) -> None:
+    def __init__(
+        self, plan: Plan, table: Table, codes: list[_Code], context: Context, pool: Pool, checked: Any
+    ) -> None:
         self.plan, self.table, self.codes, self.context = plan, table, codes, context
         # On the device, each launch has its own words: its maps, last first, then its tasks, then its parameters.
         tasks_at = table.flags_at + 1 + len(table.extents)
@@ -94,7 +99,13 @@ class _Executable:
         self.words_at, self._words = pool.reserve(self.staged.nbytes)
         self._pointers = self.words_at + 8 * np.array(starts, np.int64)
         self._arguments = _address(self._pointers) + 8 * np.arange(len(starts))
-        self.pack = struct.Struct(table.format).pack_into
+        self._arguments_at = _address(self._arguments)
+        self.pack = struct.Struct(table.format).pack
+        #: What the words on the device were made from.
+        self.sent: tuple[Any, ...] = ()
+        checking = max([n for n, each in enumerate(plan.launches, 1) if plan.flags in each.parameters], default=0)
+        #: The launches that stay out of the graph. `checked` marks their end in the stream.
+        self.leading, self.checked = checking if checking <= _MOST_LEADING else 0, checked
         self.graph: Handle | None = None
         self.grids: list[int] = []
         self.runs = 0
@@ -103,12 +114,12 @@ class _Executable:
         return _Binding(self, sizes)
 
     def launch(self, position: int, blocks: int, receipts: list[Any]) -> None:
-        code, arguments = self.codes[position], _address(self._arguments) + 8 * position
+        code, arguments = self.codes[position], self._arguments_at + 8 * position
         self.context.launch(code.function, max(blocks, 1), code.threads, code.shared_bytes, arguments, receipts)
 
-    def launch_all(self) -> None:
-        for position, blocks in enumerate(self.grids):
-            self.launch(position, blocks, [])
+    def launch_rest(self) -> None:
+        for position in range(self.leading, len(self.grids)):
+            self.launch(position, self.grids[position], [])
 
 
 class _Binding:
@@ -120,6 +131,7 @@ class _Binding:
         self.executable = executable
         self.plan, self.table, self.sizes = executable.plan, executable.table, sizes
         self.words = np.array([*[0] * (self.table.flags_at + 1), *sizes.extents, *sizes.tasks, 0], np.int64)
+        self.word_bytes = self.words.data.cast("B")
         #: What is added to the gathered words to make the maps.
         self.addends = np.zeros(len(executable.places), np.int64) if executable.maps else None
         executable.context.enter()
@@ -152,13 +164,18 @@ class _Binding:
         launches = [functools.partial(launch, position, tasks[position]) for position in self._left()]
         return self.executable.context.time(launches, self)
 
+    @native
     def finish(self) -> int:
         """Queues the launches. Index checks are looked at later, so that Python need not wait now."""
         executable, tasks = self.executable, self.sizes.tasks
-        if len(self._left()) == len(tasks) > 2 and executable.runs > 1:
+        if executable.leading:
+            for position in self._left()[: max(executable.leading - len(self.launched), 0)]:
+                executable.launch(position, tasks[position], self.launched)
+            executable.context.place(executable.checked)
+        if len(self._left()) == len(tasks) - executable.leading > 2 and executable.runs > 1:
             if executable.graph is None:
                 executable.grids = list(tasks)
-                executable.graph = executable.context.capture(executable.launch_all)
+                executable.graph = executable.context.capture(executable.launch_rest)
             executable.context.replay(executable.graph, self.replayed)
         for position in self._left():
             executable.launch(position, tasks[position], self.launched)
@@ -179,6 +196,7 @@ class DriverBackend(QueuedBackend):
         self._send_table = context.send if context.pageable_bytes else self._staging.send
         self._flags = context.host_words(MAX_CHECKS)
         self._flags[:] = 0
+        self._checked, self._has_led = context.new_mark(), False
 
     @abstractmethod
     def source(self, variant: Variant) -> Source: ...
@@ -195,8 +213,11 @@ class DriverBackend(QueuedBackend):
         for (variant, source), binary in zip(sources.items(), binaries, strict=True):
             loaded = self.context.load(binary, SYMBOL, source.shared_bytes)
             codes[variant] = self._codes.keep(variant, _Code(*loaded, variant.kernel.threads, source.shared_bytes))
-        return _Executable(plan, table, [codes[variant] for variant in variants], self.context, self.pool)
+        return _Executable(
+            plan, table, [codes[variant] for variant in variants], self.context, self.pool, self._checked
+        )
 
+    @native
     def start(self, binding: _Binding, addresses: list[int], numbers: list[Any]) -> _Binding:
         self.context.enter()
         if binding.sizes.arena_bytes > self._arena_bytes:
@@ -206,11 +227,16 @@ class DriverBackend(QueuedBackend):
         if binding.arena != self._arena[0]:
             binding.move_to(self._arena[0], _address(self._flags))
         executable = binding.executable
-        executable.pack(binding.words.data, 0, *addresses, *numbers)
-        binding.words.take(executable.places, out=executable.staged, mode="clip")
-        if binding.addends is not None:
-            executable.staged += binding.addends
-        self._send_table(executable.words_at, executable.staged_at, executable.staged.nbytes)
+        changing = executable.pack(*addresses, *numbers)
+        if executable.sent != (sent := (binding.sizes, binding.arena, changing)):  # A steady loop often repeats them.
+            executable.sent = ()
+            binding.word_bytes[: len(changing)] = changing
+            binding.words.take(executable.places, out=executable.staged, mode="clip")
+            if binding.addends is not None:
+                executable.staged += binding.addends
+            self._send_table(executable.words_at, executable.staged_at, executable.staged.nbytes)
+            executable.sent = sent
+        self._has_led = executable.leading > 0
         binding.launched, binding.replayed = [], []
         executable.runs += 1
         COUNTERS.launched += len(executable.codes)
@@ -245,7 +271,12 @@ class DriverBackend(QueuedBackend):
         self.context.wait()
 
     def failed_checks(self, count: int) -> list[int]:
-        self.context.wait()
+        if self._has_led:
+            self.context.enter()
+            self.context.wait_for(self._checked)
+        else:
+            self.context.wait()
         failed = self._flags[:count].nonzero()[0].tolist()
-        self._flags[failed] = 0
+        if failed:
+            self._flags[failed] = 0
         return failed

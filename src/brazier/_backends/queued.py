@@ -21,6 +21,9 @@ MAX_CHECKS = 1 << 16
 
 
 class QueuedBackend(StreamBackend):
+    early_cuts = (4, 16, 40, 100)
+    most_lead_per_cut = 6.0
+
     def __init__(self, device: Device, target: Target, pool: Pool) -> None:
         super().__init__(device, target, pool)
         #: The latest run, if its index checks have not been looked at: its binding, values and blocks.
@@ -34,7 +37,7 @@ class QueuedBackend(StreamBackend):
 
     @abstractmethod
     def failed_checks(self, count: int) -> list[int]:
-        """Waits, and tells which of the first `count` flags are set. It clears them."""
+        """Waits for the latest run's checks, and tells which of the first `count` flags are set. It clears them."""
 
     def verified(self, value: Value) -> Value:
         """The value, computed. It raises if that failed, or if it depends on a bad index."""
@@ -42,12 +45,22 @@ class QueuedBackend(StreamBackend):
         self._verify()
         return self._computed(value)
 
+    def flush(self) -> None:
+        """Until something waits, the next trace need not be cut early. So a steady step of training is one launch."""
+        with self._lock:
+            trace = self._current.trace
+            seconds = 0 if trace is None or trace.run is not None else trace.seconds
+            super().flush()
+            self._lead += 3 * seconds  # A backward pass, which has no estimate, takes twice as long as the forward one.
+
     def download(self, value: Value) -> Array:
         with self._lock:
+            self._lead = 0.0
             return super().download(self.verified(value))
 
     def synchronize(self) -> None:
         with self._lock:
+            self._lead = 0.0
             super().synchronize()
             self.wait()
             if failures := self._verify():

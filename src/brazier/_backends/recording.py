@@ -23,9 +23,6 @@ from brazier._ops.value import Backend, Value
 
 # In entries of the log. A long trace is cut before an op like its first.
 _LONG, _TOO_LONG = 8192, 16384
-# On a device that works while Python records, a trace may be cut after so many heavy ops. The choices are few, so that
-# changing sizes make few new traces.
-_EARLY_CUTS = (4, 16, 64)
 _SECONDS_PER_ENTRY, _SECONDS_WORTH_A_CUT = 1.2e-6, 120e-6
 _MAX_BOUNDED_ELEMENTS = 1 << 22
 _REENTERED = (
@@ -43,6 +40,16 @@ def bounds_of(array: Array, spec: Spec) -> tuple[int, int] | None:
     return None
 
 
+@native
+def _can_read(trace: Trace, inputs: Sequence[Any], buffer_type: type) -> bool:
+    """Whether each value is either the trace's own or stored."""
+    for x in inputs:
+        value = x[1] if type(x) is tuple else x
+        if type(value) is Value and value.trace is not trace and type(value.buffer) is not buffer_type:
+            return False
+    return True
+
+
 class _Current(threading.local):
     def __init__(self) -> None:
         self.trace: Trace | None = None
@@ -50,6 +57,9 @@ class _Current(threading.local):
 
 class RecordingBackend(Backend):
     __slots__ = ("_buffer_type", "_current", "_is_busy", "_lock", "_pending")
+    #: On a device that works while Python records, a trace may be cut after so many heavy ops. The choices are few, so
+    #: that changing sizes make few new traces.
+    early_cuts: tuple[int, ...] = (4, 16, 64)
     #: A trace is not cut early if the device needs more than so many times as long for it as Python did.
     most_work_per_cut = math.inf
     #: Nor if the work that is queued before it takes more than so many times as long.
@@ -60,6 +70,8 @@ class RecordingBackend(Backend):
         #: Of what a stored value has.
         self._buffer_type = buffer_type
         self._current = _Current()
+        #: An estimate of the device's time for the work that is queued before the next trace.
+        self._lead = 0.0
         #: Every trace that has ops to run, oldest first, with the thread that records it.
         self._pending: dict[Trace, threading.Thread] = {}
         #: Whether a trace is half changed. The lock keeps other threads out, but not this one's signal handlers.
@@ -90,20 +102,11 @@ class RecordingBackend(Backend):
             self._is_busy = True
             try:
                 trace = self._trace_for(signature)
-                if not self._can_read(trace, inputs):
+                if not _can_read(trace, inputs, self._buffer_type):
                     self._compute_inputs(trace, inputs)
                 return self._record(trace, signature, inputs, True)
             finally:
                 self._is_busy = False
-
-    @native
-    def _can_read(self, trace: Trace, inputs: Sequence[Any]) -> bool:
-        """Whether each value is either the trace's own or stored."""
-        for x in inputs:
-            value = x[1] if type(x) is tuple else x
-            if type(value) is Value and value.trace is not trace and type(value.buffer) is not self._buffer_type:
-                return False
-        return True
 
     def _compute_inputs(self, trace: Trace, inputs: Sequence[Any]) -> None:
         bases = [x[1] if type(x) is tuple else x for x in inputs]
@@ -123,8 +126,8 @@ class RecordingBackend(Backend):
             and trace.run is None
             and len(trace.log) < trace.limit
             and not self._is_busy
-            and not (signature.seconds and trace.heavy_ops in _EARLY_CUTS)
-            and self._can_read(trace, inputs)
+            and not (signature.seconds and trace.heavy_ops in self.early_cuts)
+            and _can_read(trace, inputs, self._buffer_type)
         ):
             return None
         log, results, blocks = trace.log, trace.results, trace.inputs
@@ -182,20 +185,20 @@ class RecordingBackend(Backend):
     @native
     def _trace_for(self, signature: Signature) -> Trace:
         """The trace that an op goes into. A cut depends only on the ops, so a loop is cut alike each time round."""
-        trace, lead = self._current.trace, 0.0
+        trace = self._current.trace
         if trace is not None and trace.run is None:
             length = len(trace.log)
             if length >= _LONG and (length >= _TOO_LONG or signature.form is trace.log[0].form):
                 self._advance(trace)
-            elif signature.seconds and trace.heavy_ops in _EARLY_CUTS and self._is_worth_cutting(trace):
-                lead = max(trace.lead - length * _SECONDS_PER_ENTRY, 0) + trace.seconds
+            elif signature.seconds and trace.heavy_ops in self.early_cuts and self._is_worth_cutting(trace):
                 self._advance(trace, is_early=True)
+                self._lead = max(trace.lead - length * _SECONDS_PER_ENTRY, 0) + trace.seconds
         if trace is None or trace.run is not None:
             if self._pending:
                 self._drop_abandoned()
             INSTALLER.note_work(0 if trace is None else len(trace.log))
             trace = Trace()
-            trace.lead = lead
+            trace.lead, self._lead = self._lead, 0.0
             self._pending[trace] = threading.current_thread()
             self._current.trace = trace
         trace.limit = 0 if profiling.OPEN else _LONG

@@ -29,6 +29,8 @@ INLINE Run<u16, 2> both_to_bfloat16(float a, float b) {
 }
 
 INLINE float fast_exp2f(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
+INLINE float fast_reciprocalf(float x) { float y; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
+INLINE float fast_tanhf(float x) { float y; asm("tanh.approx.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 
 template <class T> INLINE void atomic_add(T* at, T x) { atomicAdd(at, x); }
 INLINE void atomic_add(i64* at, i64 x) { atomicAdd((u64*)at, (u64)x); }

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _BASIC = (int, NoneType, EllipsisType)
 
 
+@native
 def check_range(op: str, index: Tensor, size: int, *, wraps: bool = False, ignored: int | None = None) -> None:
     """Raises for a bad index now, at the user's line, if the device has reason to suspect one.
 

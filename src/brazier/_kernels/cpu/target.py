@@ -10,10 +10,11 @@ from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._core.shapes import numel
 from brazier._core.sizes import Extent, ceil_div, current, larger, round_up
-from brazier._kernels.cpu import blocks, dots, loops, margins, recurrent, routines, sliding
+from brazier._kernels.cpu import blocks, dots, loops, recurrent, routines, sliding
 from brazier._kernels.cpu.tiles import LINE, Tile
 from brazier._kernels.cpu.winograd import Winograd
 from brazier._kernels.launch import Launch, Runtime, launch
+from brazier._kernels.margins import framed
 from brazier._kernels.program import Product, Program
 from brazier._kernels.sorting import MergeSort
 from brazier._kernels.splitting import contract_in_parts
@@ -59,7 +60,7 @@ class CpuTarget(Target):
         if op in (CONVOLUTION, CONV_TRANSPOSE, CONV_WEIGHT):
             return self._winograd.rewrite(op, attrs, *inputs)
         if op is PAD:
-            return margins.framed(inputs[0], *attrs)
+            return framed(inputs[0], *attrs)
         if op is QUANTIZED_LINEAR:
             return self._quantized.linear(*inputs, packing=attrs[0])
         if op is ARGSORT:

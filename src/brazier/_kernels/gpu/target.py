@@ -9,11 +9,12 @@ from typing import Any
 from brazier._core import dtypes
 from brazier._core.shapes import numel
 from brazier._core.sizes import Extent, ceil_div, current
-from brazier._kernels.gpu import loops, products, routines
+from brazier._kernels.gpu import halves, loops, products, routines
 from brazier._kernels.gpu.hardware import Gpu, all_multiples
 from brazier._kernels.gpu.scan import RunningSum
 from brazier._kernels.gpu.segments import put_in_order
 from brazier._kernels.launch import Launch, launch
+from brazier._kernels.margins import framed
 from brazier._kernels.program import Product, Program
 from brazier._kernels.sorting import MergeSort
 from brazier._kernels.target import Target
@@ -28,7 +29,7 @@ from brazier._ops.products import CONTRACT
 from brazier._ops.quantized import DEQUANTIZE, QUANTIZED_LINEAR, Packing, batched, finished
 from brazier._ops.reductions import CUMSUM, sum_over
 from brazier._ops.sorting import ARGSORT
-from brazier._ops.views import expand, narrow, pad, reshape, unsqueeze
+from brazier._ops.views import PAD, expand, narrow, pad, reshape, unsqueeze
 
 _THREADS, _FEW_ROWS = 256, 4
 _RUNNING_SUM = RunningSum()
@@ -72,6 +73,8 @@ class GpuTarget(Target):
             return products.prepared(self._gpu, *inputs, *attrs)
         if op in (CONVOLUTION, CONV_WEIGHT):
             return _with_whole_pieces(op, attrs, *inputs)
+        if op is PAD:
+            return framed(inputs[0], *attrs)
         if op is ATTENTION and self._attention.takes(inputs[0], inputs[2]):
             return self._attention(*_with_full_mask(*inputs), attrs=attrs)
         if op is ATTENTION_BACKWARD and self._attention.takes(inputs[3], inputs[5]):
@@ -92,7 +95,7 @@ class GpuTarget(Target):
             return cast(PUT(cast(base, word), cast(values, word), *indices, attrs=attrs), base.dtype)
         if op is PUT and attrs[1] and inputs[0].dtype is dtypes.float64 and not self._gpu.adds_float64:
             return put_in_order(*inputs, lookup=attrs[0])
-        return None
+        return halves.cheaper(op, inputs) if self._gpu.capability else None
 
     def reduction_parts(self, kept: Extent, reduced: Extent, *, by_columns: bool) -> int:
         if by_columns:

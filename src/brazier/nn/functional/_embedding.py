@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from brazier._core import dtypes
 from brazier._core.errors import ShapeError
+from brazier._core.native import native
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.indexing import EMBEDDING, TAKE, Lookup
 from brazier._ops.promotion import require_index
@@ -21,6 +22,7 @@ def padding_row(padding_idx: int, rows: int) -> int:
     return padding_idx % rows
 
 
+@native
 def embedding(
     input: Tensor,
     weight: Tensor,
