@@ -200,3 +200,31 @@ def test_large_uploads_queue_behind_work_and_keep_their_values(backend, rng):
         array += 1
     for n, x in enumerate(tensors):
         np.testing.assert_array_equal(x.numpy(), array - 8 + n)
+
+
+def test_a_check_before_the_graph_still_spoils_what_follows(calls):
+    table, weight = bz.rand(9, 64, device=GPU), bz.rand(64, 64, device=GPU)
+    for row in (1, 2, 3, 9, 4):
+        index = bz.tensor([row - 1] * 8, device=GPU) + 1
+        bz.synchronize()
+        x = table[index] @ weight @ weight @ weight @ weight
+        x.device._backend.flush()
+        if row == 9:
+            with pytest.raises(IndexError):
+                (x * 2).sum().item()
+        else:
+            expected = table.numpy()[row] @ np.linalg.matrix_power(weight.numpy(), 4)
+            np.testing.assert_allclose((x * 2).numpy()[0], 2 * expected, rtol=1e-4)
+    assert calls["replay"] >= 3
+
+
+def test_training_that_never_waits_is_one_launch_a_step(calls):
+    model = bz.nn.Sequential(*[bz.nn.Linear(2048, 2048) for _ in range(6)]).to(GPU)
+    optimizer, x = bz.optim.SGD(model.parameters(), 1e-3), bz.rand(2048, 2048, device=GPU)
+    for step in range(9):
+        if step == 6:
+            calls.clear()
+        optimizer.zero_grad()
+        model(x).mean().backward()
+        optimizer.step()
+    assert calls == {"replay": 3}

@@ -9,7 +9,7 @@ def planning_never_fails(monkeypatch):
     salvage, errors = StreamBackend._salvage, []
 
     def noting(self, trace, error):
-        if not isinstance(error, MemoryError):
+        if not isinstance(error, MemoryError) and trace not in getattr(self, "_spoiled", ()):  # By a bad index.
             errors.append(error)
         return salvage(self, trace, error)
 

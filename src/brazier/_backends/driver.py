@@ -23,14 +23,14 @@ from brazier._core.device import Device
 from brazier._core.memo import Memo
 from brazier._core.native import native
 from brazier._core.shapes import inverse_permutation
-from brazier._core.sizes import Varying
+from brazier._core.sizes import Varying, current
 from brazier._fusion.planner import Plan
 from brazier._kernels.gpu.hardware import Gpu
 from brazier._kernels.gpu.target import GpuTarget
 from brazier._kernels.launch import Buffer, Kernel, Launch, TensorMap
 from brazier._ops.op import Array
 from brazier._ops.signature import Spec
-from brazier._runtime.driver.context import Context, Handle
+from brazier._runtime.driver.context import Code, Context, Handle
 from brazier._runtime.driver.staging import Staging
 from brazier._runtime.pool import Block, Pool, size_class
 
@@ -38,6 +38,8 @@ from brazier._runtime.pool import Block, Pool, size_class
 _MAP_WORDS = 16
 #: If so few launches make all of a plan's index checks, they run before its graph, and only they are waited for.
 _MOST_LEADING = 3
+#: An early start saves a launch about a microsecond, but slows each of its blocks.
+_MOST_OVERLAPPING = 4096
 
 
 def _address(array: Array) -> int:
@@ -50,33 +52,27 @@ class Variant(NamedTuple):
     kernel: Kernel
     needs_long_indices: bool
     any_grid: bool
+    overlaps: bool
 
     @classmethod
     def of(cls, launch: Launch) -> Variant:
         reaches = [x.nbytes // x.dtype.itemsize for x in launch.parameters if isinstance(x, Buffer)]
         is_long = any(reach >= 1 << 30 for reach in [*reaches, launch.tasks * launch.kernel.threads * 4])
-        return cls(launch.kernel, is_long, isinstance(launch.tasks, Varying))
+        return cls(
+            launch.kernel, is_long, isinstance(launch.tasks, Varying), current(launch.tasks) <= _MOST_OVERLAPPING
+        )
 
     def source(self, printer: type[Printer]) -> Source:
         function = self.kernel.build(lang.Dialect(dtypes.int64 if self.needs_long_indices else dtypes.int32, True))
-        source = printer(function).source(any_grid=self.any_grid)
+        source = printer(function, overlaps=self.overlaps).source(any_grid=self.any_grid)
         for stage, report in (("ir", function), ("code", source.text)):
             if stage in settings.DEBUG:
                 settings.show(stage, str(report))
         return source
 
 
-class _Code(NamedTuple):
-    function: Any
-    module: Handle
-    threads: int
-    shared_bytes: int
-
-
 class _Executable:
-    def __init__(
-        self, plan: Plan, table: Table, codes: list[_Code], context: Context, pool: Pool, checked: Any
-    ) -> None:
+    def __init__(self, plan: Plan, table: Table, codes: list[Code], context: Context, pool: Pool) -> None:
         self.plan, self.table, self.codes, self.context = plan, table, codes, context
         # On the device, each launch has its own words: its maps, last first, then its tasks, then its parameters.
         tasks_at = table.flags_at + 1 + len(table.extents)
@@ -104,8 +100,8 @@ class _Executable:
         #: What the words on the device were made from.
         self.sent: tuple[Any, ...] = ()
         checking = max([n for n, each in enumerate(plan.launches, 1) if plan.flags in each.parameters], default=0)
-        #: The launches that stay out of the graph. `checked` marks their end in the stream.
-        self.leading, self.checked = checking if checking <= _MOST_LEADING else 0, checked
+        #: The launches that stay out of the graph. The context's `checked` marks their end in the stream.
+        self.leading = checking if checking <= _MOST_LEADING else 0
         self.graph: Handle | None = None
         self.grids: list[int] = []
         self.runs = 0
@@ -114,8 +110,7 @@ class _Executable:
         return _Binding(self, sizes)
 
     def launch(self, position: int, blocks: int, receipts: list[Any]) -> None:
-        code, arguments = self.codes[position], self._arguments_at + 8 * position
-        self.context.launch(code.function, max(blocks, 1), code.threads, code.shared_bytes, arguments, receipts)
+        self.context.launch(self.codes[position], max(blocks, 1), self._arguments_at + 8 * position, receipts)
 
     def launch_rest(self) -> None:
         for position in range(self.leading, len(self.grids)):
@@ -171,7 +166,7 @@ class _Binding:
         if executable.leading:
             for position in self._left()[: max(executable.leading - len(self.launched), 0)]:
                 executable.launch(position, tasks[position], self.launched)
-            executable.context.place(executable.checked)
+            executable.context.place(executable.context.checked)
         if len(self._left()) == len(tasks) - executable.leading > 2 and executable.runs > 1:
             if executable.graph is None:
                 executable.grids = list(tasks)
@@ -190,13 +185,14 @@ class DriverBackend(QueuedBackend):
         super().__init__(device, GpuTarget(gpu), Pool(str(device), context.allocate))
         self.context = context
         self.hardware = gpu.name
-        self._codes: Memo[Variant, _Code] = Memo(1 << 13)
+        self._codes: Memo[Variant, Code] = Memo(1 << 13)
         self._arena, self._arena_bytes = context.allocate(0), 0
         self._staging = Staging(context)
         self._send_table = context.send if context.pageable_bytes else self._staging.send
         self._flags = context.host_words(MAX_CHECKS)
         self._flags[:] = 0
-        self._checked, self._has_led = context.new_mark(), False
+        #: Whether the latest run made its checks in its leading launches.
+        self._has_led = False
 
     @abstractmethod
     def source(self, variant: Variant) -> Source: ...
@@ -212,10 +208,9 @@ class DriverBackend(QueuedBackend):
         binaries = self.machine_code([source.text for source in sources.values()])
         for (variant, source), binary in zip(sources.items(), binaries, strict=True):
             loaded = self.context.load(binary, SYMBOL, source.shared_bytes)
-            codes[variant] = self._codes.keep(variant, _Code(*loaded, variant.kernel.threads, source.shared_bytes))
-        return _Executable(
-            plan, table, [codes[variant] for variant in variants], self.context, self.pool, self._checked
-        )
+            code = Code(*loaded, variant.kernel.threads, source.shared_bytes, variant.overlaps)
+            codes[variant] = self._codes.keep(variant, code)
+        return _Executable(plan, table, [codes[variant] for variant in variants], self.context, self.pool)
 
     @native
     def start(self, binding: _Binding, addresses: list[int], numbers: list[Any]) -> _Binding:
@@ -273,7 +268,7 @@ class DriverBackend(QueuedBackend):
     def failed_checks(self, count: int) -> list[int]:
         if self._has_led:
             self.context.enter()
-            self.context.wait_for(self._checked)
+            self.context.wait_for(self.context.checked)
         else:
             self.context.wait()
         failed = self._flags[:count].nonzero()[0].tolist()

@@ -43,7 +43,7 @@ _LANEWISE = {
     "get": "{0}",
 }
 _ARGUMENTS = ("param", "tensor_map")
-_EACH_TASK = "for (u32 task = blockIdx.x; task < words[0]; task += gridDim.x) {"
+_EACH_TASK = "for (u32 task = blockIdx.x; task < tasks; task += gridDim.x) {"
 _OWN_TASK = "{ u32 task = blockIdx.x;"
 _RETURN = "goto task_done;"
 _SPECIALS = {"task": "task", "thread": "threadIdx.x"}
@@ -82,12 +82,12 @@ class Printer(LanePrinter):
         "copy_async": "copy_async",
         "commit_copies": "commit_copies",
     }
-    #: The statements between reading the arguments and touching any other memory.
-    prologue: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, *, overlaps: bool = False) -> None:
         super().__init__()
         self.function = function
+        #: Whether the kernel may start before the one ahead of it has ended, where the hardware can do that.
+        self.overlaps = overlaps
         self.registers: dict[int, Lanes] = {}
         self.shared_bytes = 0
         self.count = 0
@@ -104,6 +104,14 @@ class Printer(LanePrinter):
     def global_pointer(self, i: Instruction, word: str) -> Lanes:
         """A pointer that the compiler knows to be to the device's main memory, which has faster instructions."""
 
+    def word(self, position: int) -> str:
+        """An expression that reads one of the launch's words."""
+        return f"words[{position}]"
+
+    def prologue(self) -> list[str]:
+        """The statements between reading the arguments and touching any other memory."""
+        return []
+
     def source(self, *, any_grid: bool) -> Source:
         """With `any_grid`, blocks share out the tasks, however many there are of each. Otherwise each takes one."""
         function = self.function
@@ -118,7 +126,8 @@ class Printer(LanePrinter):
             "extern __shared__ __align__(1024) u8 shared[];",
             f'extern "C" __global__ void __launch_bounds__({bounds}) {SYMBOL}(const i64* __restrict__ words) {{',
             *arguments,
-            *self.prologue,
+            *[f"i64 tasks = {self.word(0)};"] * any_grid,
+            *self.prologue(),
             _EACH_TASK if any_grid else _OWN_TASK,
             *body,
             "__syncthreads(); }" if any_grid and self.shared_bytes else "}",
@@ -197,7 +206,7 @@ class Printer(LanePrinter):
         return [self.define(type, f"({type})({address})")]
 
     def print_param(self, i: Instruction) -> Lanes:
-        (dtype, _, space), word = i.result.type, f"words[{i.attr + 1}]"
+        (dtype, _, space), word = i.result.type, self.word(i.attr + 1)
         if space:
             return self.global_pointer(i, word)
         return [self.define(_name(dtype), f"__longlong_as_double({word})" if dtype.is_floating_point else word)]

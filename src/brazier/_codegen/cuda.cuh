@@ -29,7 +29,7 @@ INLINE Run<u16, 2> both_to_bfloat16(float a, float b) {
 }
 
 INLINE float fast_exp2f(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
-INLINE float fast_reciprocalf(float x) { float y; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
+INLINE float fast_reciprocalf(float x) { float y; asm("rcp.approx.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 INLINE float fast_tanhf(float x) { float y; asm("tanh.approx.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 
 template <class T> INLINE void atomic_add(T* at, T x) { atomicAdd(at, x); }
@@ -41,6 +41,8 @@ INLINE void await_earlier_kernels() {
   asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
+// A plain load would be moved below that wait.
+INLINE i64 early_word(const i64* at) { i64 x; asm volatile("ld.global.b64 %0, [%1];" : "=l"(x) : "l"(at) : "memory"); return x; }
 
 INLINE u32 shared_address(const void* at) { return (u32)__cvta_generic_to_shared(at); }
 INLINE void copy_async(void* target, const void* source, bool wanted) {

@@ -13,7 +13,12 @@ _IN_HOPPER_HEADER = ("open_gate", "await_phase", "publish_shared", "arrive", "ar
 class CudaPrinter(Printer):
     device = "cuda"
     calls = Printer.calls | {"warp_barrier": "__syncwarp"} | {name: name for name in _IN_HOPPER_HEADER}
-    prologue = ("await_earlier_kernels();",)
+
+    def word(self, position: int) -> str:
+        return f"early_word(words + {position})" if self.overlaps else super().word(position)
+
+    def prologue(self) -> list[str]:
+        return ["await_earlier_kernels();"] * self.overlaps
 
     def headers(self) -> list[str]:
         has_gates = any(instruction.op == "open_gate" for instruction in walk(self.function.body))

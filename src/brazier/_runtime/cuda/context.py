@@ -13,7 +13,7 @@ from cuda.bindings import driver
 from brazier._core.errors import DeviceError
 from brazier._runtime.cuda import tensor_maps
 from brazier._runtime.cuda.calls import checked, queue
-from brazier._runtime.driver.context import Context, Handle, Progress
+from brazier._runtime.driver.context import Code, Context, Handle, Progress
 from brazier._runtime.pool import Allocation
 
 _ATTRIBUTE = driver.CUdevice_attribute
@@ -100,23 +100,21 @@ class CudaContext(Context):
         checked(driver.cuFuncSetAttribute(function, limit, shared_bytes))
         return function, Handle(self, module, driver.cuModuleUnload)
 
-    def launch(
-        self, function: Any, blocks: int, threads: int, shared_bytes: int, arguments: int, receipts: list[Any]
-    ) -> None:
+    def launch(self, code: Code, blocks: int, arguments: int, receipts: list[Any]) -> None:
         config = self._config
-        config.gridDimX, config.blockDimX, config.sharedMemBytes = blocks, threads, shared_bytes
-        queue(receipts, "cuLaunchKernelEx", config.getPtr(), int(function), arguments, 0)
+        config.gridDimX, config.blockDimX, config.sharedMemBytes = blocks, code.threads, code.shared_bytes
+        config.numAttrs = int(code.overlaps and self.capability >= 90)
+        queue(receipts, "cuLaunchKernelEx", config.getPtr(), int(code.function), arguments, 0)
 
     @functools.cached_property
     def _config(self) -> Any:
         config = driver.CUlaunchConfig()
         config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
         config.hStream = self.stream
-        if self.capability >= 90:  # See `await_earlier_kernels` in cuda.cuh.
-            overlap = driver.CUlaunchAttribute()
-            overlap.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-            overlap.value.programmaticStreamSerializationAllowed = 1
-            config.attrs, config.numAttrs = [overlap], 1
+        overlap = driver.CUlaunchAttribute()  # See `await_earlier_kernels` in cuda.cuh.
+        overlap.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        overlap.value.programmaticStreamSerializationAllowed = 1
+        config.attrs = [overlap]
         return config
 
     def capture(self, launch_all: Callable[[], None]) -> Handle:

@@ -7,11 +7,12 @@ was interrupted knows where to go on.
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -26,6 +27,17 @@ class Handle:
         self.raw = raw
         # Not at once: work in flight may still use it, and the collector may run in the middle of a capture.
         weakref.finalize(self, context.unused.append, (release, raw)).atexit = False
+
+
+class Code(NamedTuple):
+    """A loaded kernel."""
+
+    function: Any
+    module: Handle
+    threads: int
+    shared_bytes: int
+    #: Whether it waits for earlier kernels by itself.
+    overlaps: bool
 
 
 class Progress(Protocol):
@@ -103,6 +115,11 @@ class Context(ABC):
     @abstractmethod
     def new_mark(self) -> Any: ...
 
+    @functools.cached_property
+    def checked(self) -> Any:
+        """The mark that follows the latest index checks."""
+        return self.new_mark()
+
     @abstractmethod
     def place(self, mark: Any) -> None:
         """Moves a mark to the end of the stream."""
@@ -124,9 +141,7 @@ class Context(ABC):
         raise DeviceError(f"{self.name} has no copy engine that reads tensor maps.")
 
     @abstractmethod
-    def launch(
-        self, function: Any, blocks: int, threads: int, shared_bytes: int, arguments: int, receipts: list[Any]
-    ) -> None:
+    def launch(self, code: Code, blocks: int, arguments: int, receipts: list[Any]) -> None:
         """`arguments` is the address of an array with the address of each argument."""
 
     @abstractmethod

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from brazier._core.errors import DeviceError, KernelError
-from brazier._runtime.driver.context import Context, Handle, Progress
+from brazier._runtime.driver.context import Code, Context, Handle, Progress
 from brazier._runtime.hip.bindings import Constant, check, library, result_of
 from brazier._runtime.pool import Allocation
 
@@ -109,12 +109,10 @@ class HipContext(Context):
         module = Handle(self, (raw, code), lambda held: self._hip.hipModuleUnload(held[0]))
         return result_of(self._hip.hipModuleGetFunction, raw, symbol.encode()), module
 
-    def launch(
-        self, function: int, blocks: int, threads: int, shared_bytes: int, arguments: int, receipts: list[Any]
-    ) -> None:
+    def launch(self, code: Code, blocks: int, arguments: int, receipts: list[Any]) -> None:
         """Blocks beyond `_MAX_GRID_THREADS` are left out, so a kernel with that many must run on any grid."""
-        sizes = (min(blocks, _MAX_GRID_THREADS // threads), 1, 1, threads, 1, 1, shared_bytes)
-        _queue(receipts, self._hip.hipModuleLaunchKernel, function, *sizes, self.stream, arguments, None)
+        sizes = (min(blocks, _MAX_GRID_THREADS // code.threads), 1, 1, code.threads, 1, 1, code.shared_bytes)
+        _queue(receipts, self._hip.hipModuleLaunchKernel, code.function, *sizes, self.stream, arguments, None)
 
     def capture(self, launch_all: Callable[[], None]) -> Handle:
         hip, graph = self._hip, ctypes.c_void_p()
