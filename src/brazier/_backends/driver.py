@@ -38,7 +38,7 @@ from brazier._runtime.pool import Block, Pool, size_class
 _MAP_WORDS = 16
 #: If so few launches make all of a plan's index checks, they run before its graph, and only they are waited for.
 _MOST_LEADING = 3
-#: An early start saves a launch about a microsecond, but slows each of its blocks.
+#: An early start saves a launch about a microsecond, but its blocks then start at a lower rate.
 _MOST_OVERLAPPING = 4096
 
 
@@ -58,9 +58,8 @@ class Variant(NamedTuple):
     def of(cls, launch: Launch) -> Variant:
         reaches = [x.nbytes // x.dtype.itemsize for x in launch.parameters if isinstance(x, Buffer)]
         is_long = any(reach >= 1 << 30 for reach in [*reaches, launch.tasks * launch.kernel.threads * 4])
-        return cls(
-            launch.kernel, is_long, isinstance(launch.tasks, Varying), current(launch.tasks) <= _MOST_OVERLAPPING
-        )
+        overlaps = current(launch.tasks) <= _MOST_OVERLAPPING
+        return cls(launch.kernel, is_long, isinstance(launch.tasks, Varying), overlaps)
 
     def source(self, printer: type[Printer]) -> Source:
         function = self.kernel.build(lang.Dialect(dtypes.int64 if self.needs_long_indices else dtypes.int32, True))

@@ -28,9 +28,7 @@ class CudaPrinter(Printer):
         return str(self.function.resident)
 
     def global_pointer(self, i: Instruction, word: str) -> Lanes:
-        (pointer,) = self.pointer(i, word)
-        self.lines.append(f"__builtin_assume(__isGlobal({pointer}));")
-        return [pointer]
+        return self.pointer(i, f"__cvta_global_to_generic({word})")
 
     # Warps
 
