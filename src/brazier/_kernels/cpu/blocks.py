@@ -15,7 +15,8 @@ from brazier._runtime.cpu.host import Processor
 #: A product with less arithmetic than this stays on one thread.
 FLOPS_PER_TASK = 400_000
 MOST_CACHE = 512 << 10
-_ROWS = 528
+_FIRST_CACHE = 32 << 10
+_ROWS, _FEW_ROWS = 528, 64
 
 
 def fitted_tile(product: Product, full: Tile, processor: Processor) -> Tile:
@@ -43,8 +44,13 @@ def _is_worth_fetching(product: Product, cache_bytes: int) -> bool:
 
 def _blocking(product: Product, epilogue: Program, tile: Tile, processor: Processor) -> Blocking:
     length, runs = product.inner[-1], numel(product.inner[:-1])
+    # Panels gain nothing from a larger cache, where they only crowd out the core's other hardware thread.
+    cache = min(processor.l2_bytes, MOST_CACHE)
+    looks_ahead = _is_worth_fetching(product, cache)
+    # With few rows, packing is much of the work, and it is quickest into the first cache.
+    is_brief = looks_ahead and current(numel(product.rows)) <= _FEW_ROWS
     # In a small cache, shallow blocks leave room for enough columns to repay each load of `a`.
-    most = 128 if processor.l2_bytes <= MOST_CACHE else 256
+    most = 128 if is_brief or processor.l2_bytes <= MOST_CACHE else 256
     if isinstance(length, int) and isinstance(runs, int):
         run = min(length, round_up(ceil_div(length, ceil_div(length, most)), 16))
         group = ceil_div(runs, ceil_div(runs, most // run)) if run == length else 1
@@ -55,11 +61,8 @@ def _blocking(product: Product, epilogue: Program, tile: Tile, processor: Proces
         group = smaller(group, 1) if runs == 1 else group
     if product.codes is not None:  # Whole words are decoded, even where the last has fields to spare.
         depth = round_up(depth, product.codes.value.per_word)
-    # Panels gain nothing from a larger cache, where they only crowd out the core's other hardware thread.
-    cache = min(processor.l2_bytes, MOST_CACHE)
-    looks_ahead = _is_worth_fetching(product, cache)
     # Rows of `b` that lie a power of two apart can use only a part of the cache's sets.
-    room = min(cache // 3, processor.l2_bytes // 6) if looks_ahead else cache // 2
+    room = _FIRST_CACHE if is_brief else min(cache // 3, processor.l2_bytes // 6) if looks_ahead else cache // 2
     fits = room // (depth * product.dtype.itemsize) // tile.width
     columns = tile.width * max(1, min(fits, 512 // tile.width, ceil_div(current(product.columns), tile.width)))
     _, a_rows, a_inner = product.a_strides()
