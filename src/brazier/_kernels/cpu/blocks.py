@@ -16,7 +16,7 @@ from brazier._runtime.cpu.host import Processor
 FLOPS_PER_TASK = 400_000
 MOST_CACHE = 512 << 10
 _FIRST_CACHE = 32 << 10
-_ROWS, _FEW_ROWS = 528, 64
+_ROWS, _FEW_ROWS, _MOST_ROWS_IN_PLACE, _SHALLOW = 528, 64, 1000, 192
 
 
 def fitted_tile(product: Product, full: Tile, processor: Processor) -> Tile:
@@ -40,6 +40,24 @@ def _is_worth_fetching(product: Product, cache_bytes: int) -> bool:
     is_even = all(inner[n] == inner[n + 1] * product.inner[n + 1] for n in range(len(inner) - 1))
     nbytes = current(numel((*product.batch, product.columns, *product.inner))) * product.b.buffer.dtype.itemsize
     return product.codes is None and is_even and nbytes > cache_bytes and current(numel(product.rows)) <= 512
+
+
+def _is_readable_in_place(product: Product, tile: Tile, processor: Processor) -> bool:
+    """Whether packing `b` would cost more than it saves: few rows share it, and its own rows lie close together."""
+    _, column_step, inner_steps = product.b_strides()
+    rows, pitch = numel(product.rows), inner_steps[-1] * product.dtype.itemsize
+    if not all(isinstance(each, int) for each in (rows, pitch, column_step, product.columns)):
+        return False
+    is_plain = product.codes is None and product.b.buffer.dtype is product.dtype and column_step == 1
+    # Rows a multiple of 1 KiB apart would crowd into a few of the first cache's sets.
+    is_close = 0 < pitch <= (4096 if processor.fetches_across_pages else 2048) and pitch % 1024 != 0
+    return is_plain and is_close and product.columns % tile.width == 0 and rows <= _MOST_ROWS_IN_PLACE
+
+
+def epilogue_lanes(product: Product, epilogue: Program, tile: Tile) -> int:
+    """Two registers at a time hide a long formula's latency, and halve the loop's share of a shallow product."""
+    is_shallow = current(numel(product.inner)) <= _SHALLOW and current(product.columns) >= 4 * tile.lanes
+    return tile.lanes * (2 if is_long(epilogue) or (is_shallow and product.work() >= FLOPS_PER_TASK) else 1)
 
 
 def _blocking(product: Product, epilogue: Program, tile: Tile, processor: Processor) -> Blocking:
@@ -70,8 +88,9 @@ def _blocking(product: Product, epilogue: Program, tile: Tile, processor: Proces
     fetches_tiles = current(numel(epilogue.outer)) * product.dtype.itemsize > cache // 2
     height = numel(product.rows)
     rows = round_up(min(_ROWS, height) if isinstance(height, int) else _ROWS, tile.rows)
-    lanes = tile.lanes * (1 + is_long(epilogue))
-    return Blocking(tile, rows, columns, depth, group, run, is_single, packs_a, looks_ahead, fetches_tiles, lanes)
+    packs_b = packs_a or not _is_readable_in_place(product, tile, processor)
+    habits = (packs_a, packs_b, looks_ahead, fetches_tiles)
+    return Blocking(tile, rows, columns, depth, group, run, is_single, *habits, epilogue_lanes(product, epilogue, tile))
 
 
 def launch_blocks(product: Product, epilogue: Program, tile: Tile, processor: Processor, threads: int) -> Launch:

@@ -34,6 +34,8 @@ class Blocking(NamedTuple):
     #: Whether one such block covers the inner dimension.
     is_single: bool
     packs_a: bool
+    #: If not, the tiles read `b` where it lies.
+    packs_b: bool
     #: Whether `b` comes from beyond the core's cache, so that each block is fetched while the one before is used.
     looks_ahead: bool
     #: Whether the same goes for what the epilogue reads and writes.
@@ -133,7 +135,7 @@ def contraction(product: Product, epilogue: Program, blocking: Blocking, task_ro
     tile, dtype, all_rows = blocking.tile, product.dtype, numel(product.rows)
     a_batch, a_rows, a_inner = product.a_strides()
     b_batch, b_column, b_inner = product.b_strides()
-    panels = lang.allocate(dtype, blocking.depth * blocking.columns)
+    panels = lang.allocate(dtype, blocking.depth * blocking.columns if blocking.packs_b else 1)
     results = lang.allocate(dtype, (tile.rows if blocking.is_single else blocking.rows) * blocking.columns)
     packed = lang.allocate(dtype, blocking.packs_a * _PACKED_TILES * (blocking.depth + _SPILL) * tile.rows + 8)
     run_offsets = lang.allocate(lang.ramp(1).dtype, blocking.depth)
@@ -159,8 +161,9 @@ def contraction(product: Product, epilogue: Program, blocking: Blocking, task_ro
         for run in range(runs):
             place = [*unravel(first_run + run, product.inner[:-1]), first_k]
             run_offsets[run] = dot(place, a_inner)
-            part, corner_of_b = panels + run * depth * tile.width, (first_k, first_column)
-            _pack_columns(part, product, blocking, b + dot(place, b_inner), corner_of_b, (depth, columns))
+            if blocking.packs_b:
+                part, corner_of_b = panels + run * depth * tile.width, (first_k, first_column)
+                _pack_columns(part, product, blocking, b + dot(place, b_inner), corner_of_b, (depth, columns))
         if blocking.looks_ahead:
             is_last = block == blocks - 1
             later = unravel(lang.special("task") + lang.convert(is_last).to(lang.ramp(1).dtype), grid)
@@ -203,9 +206,12 @@ def contraction(product: Product, epilogue: Program, blocking: Blocking, task_ro
                 else:
                     for run in range(runs):
                         left = [line + run_offsets[run] for line in lines]
-                        totals = accumulate(
-                            tile, totals, left, a_inner[-1], right + run * depth * tile.width, tile.width, depth
-                        )
+                        if blocking.packs_b:
+                            lines_of_b, pitch = right + run * depth * tile.width, tile.width
+                        else:
+                            offset = dot([*unravel(first_run + run, product.inner[:-1]), first_k], b_inner)
+                            lines_of_b, pitch = b + offset + panel * tile.width, b_inner[-1]
+                        totals = accumulate(tile, totals, left, a_inner[-1], lines_of_b, pitch, depth)
                 corner = strip + panel * tile.width
                 spots = [
                     [r * blocking.columns + v * tile.lanes for v in unroll(tile.vectors)] for r in unroll(tile.rows)

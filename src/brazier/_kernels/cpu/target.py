@@ -129,7 +129,7 @@ class CpuTarget(Target):
 
     def contraction(self, product: Product, epilogue: Program) -> Launch:
         full, is_small = self._tile(product.dtype), product.work() < blocks.FLOPS_PER_TASK
-        lanes = min(full.width, full.lanes * (1 + loops.is_long(epilogue)))
+        lanes = blocks.epilogue_lanes(product, epilogue, full)
         if recurrent.has_panels(product, full.width):
             threads = 1 if is_small else self._threads
             return recurrent.launch_panels(product, epilogue, full, lanes, threads, self._processor.l2_bytes)
