@@ -33,6 +33,7 @@ F.embedding_bag(IDS[:5], x, OFFSETS, mode='sum', per_sample_weights=kinks[4:9], 
 F.cosine_similarity(x, y), F.cosine_similarity(signal, vector[:, None], -2), F.cosine_similarity(x / 99, y, eps=0.1)
 F.pairwise_distance(x, y), F.pairwise_distance(x, vector, 1, keepdim=True), F.pairwise_distance(x, y, inf)
 F.pdist(signal[0].T), F.pdist(x, 1), F.pdist(x[:1])
+F.normalize(x * BITS, 0.5), F.pdist(x * BITS, 0.5), F.pdist(x * BITS, 0)
 F.conv_transpose1d(signal, taps1, vector, 2, 1, 1, 2), F.conv_transpose1d(signal[0], taps1, padding=3)
 F.conv_transpose1d(signal, taps1, output_padding=2, dilation=3), F.conv_transpose1d(signal, taps1, stride=5)
 F.conv_transpose2d(image, taps2, vector[:2], (2, 3), (1, 0), (1, 2), dilation=(2, 1))

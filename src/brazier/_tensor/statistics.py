@@ -94,26 +94,28 @@ def corrcoef(input: Tensor) -> Tensor:
     return result if result.dtype.is_complex else result.clamp(-1, 1)
 
 
-def _p_norm(x: Tensor, p: float) -> Tensor:
-    """The p-norm along the last dimension. Where it or an element is zero, so is the gradient."""
-    size = widened(x).abs()
-    if p == 0:
-        result = size.sign().sum(-1)
-    elif p == 1 or (size.shape[-1] == 0 and p > 0):
-        result = size.sum(-1)
-    elif math.isinf(p):
-        result = size.amax(-1) if p > 0 else size.amin(-1)
-    else:
-        total = ((size if p > 1 else where(size == 0, 0, size)) ** p).sum(-1)
-        result = where(total == 0, 0, total) ** (1 / p)
-    return converted(result, x.dtype.real)
+def vector_norm(x: Tensor, order: float, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The p-norm, in the real dtype that sums are kept in. Where it or an element is zero, so is the gradient."""
+    x = x.abs() if x.dtype.is_complex else widened(x)
+    if order == 0:
+        return where(x == 0, x, 1).sign().sum(dim, keepdim)  # Unlike a comparison, this stays on the tape.
+    if order == 1 or (order > 0 and not x.numel()):
+        return x.abs().sum(dim, keepdim)
+    if math.isinf(order):
+        return x.abs().amax(dim, keepdim) if order > 0 else x.abs().amin(dim, keepdim)
+    # The selections stop the infinite slope that a power below 1 has at zero.
+    powers = x * x if order == 2 else (x if order > 1 else where(x == 0, 0, x)).abs() ** order
+    total = powers.sum(dim, keepdim)
+    if total.requires_grad and order > 0:
+        return where(total == 0, 0, where(total == 0, 1, total) ** (1 / order))
+    return total ** (1 / order)
 
 
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """The p-norm of the difference."""
     gap = input - other
     require_floating("dist", gap.real)
-    return _p_norm(gap.flatten(), p)
+    return converted(vector_norm(gap, p), gap.dtype.real)
 
 
 _MODES = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
@@ -132,7 +134,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _MODES[0])
     a, b = widened(x1), widened(x2)
     is_large = max(a.shape[-2], b.shape[-2]) > _FEW_ROWS
     if p != 2 or compute_mode == _MODES[2] or (compute_mode == _MODES[0] and not is_large):
-        return converted(_p_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p), dtype)
+        return converted(vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1), dtype)
     squares = (a * a).sum(-1, keepdim=True) + (b * b).sum(-1).unsqueeze(-2) - 2 * (a @ b.mT)
     return converted(where(squares <= 0, 0, squares).sqrt(), dtype)
 
@@ -144,6 +146,6 @@ def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     if input.ndim < 2 or p <= 0 or maxnorm < 0:
         raise ValueError(f"renorm: {tuple(input.shape)} needs two dimensions, p > 0 and maxnorm >= 0.")
     dim = wrap_dim("renorm", dim, input.ndim)
-    norms = _p_norm(widened(input).movedim(dim, 0).flatten(1), p)
+    norms = vector_norm(input.movedim(dim, 0).flatten(1), p, 1)
     scales = where(norms > maxnorm, maxnorm / (norms + 1e-7), 1)
     return converted(input * scales.view(len(scales), *[1] * (input.ndim - dim - 1)), input.dtype)

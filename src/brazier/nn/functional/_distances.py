@@ -1,29 +1,16 @@
-"""Lengths of vectors, and distances and angles between them."""
+"""Unit vectors, and distances and angles between vectors."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from brazier._core.dtypes import float32
 from brazier._core.errors import DTypeError, ShapeError
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.promotion import require_floating, result_type
-from brazier._tensor import creation, pointwise, shaping
+from brazier._tensor import creation, shaping
+from brazier._tensor.statistics import vector_norm
 from brazier._tensor.tensor import Tensor
-
-
-def vector_norm(x: Tensor, order: float, dim: int | Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
-    """The p-norm, in the real dtype that sums are kept in. Its gradient at zero is zero."""
-    x = x.abs() if x.dtype.is_complex else x.to(x.dtype.widened)
-    if math.isinf(order):
-        return x.abs().amax(dim, keepdim) if order > 0 else x.abs().amin(dim, keepdim)
-    if order == 0:
-        return (x != 0).sum(dim, keepdim, dtype=x.dtype)
-    total = (x * x if order == 2 else x.abs() ** order).sum(dim, keepdim)
-    if total.requires_grad and order > 0:
-        return pointwise.where(total == 0, 0, pointwise.where(total == 0, 1, total) ** (1 / order))
-    return total.sqrt() if order == 2 else total ** (1 / order)
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12) -> Tensor:

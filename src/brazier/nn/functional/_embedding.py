@@ -11,8 +11,8 @@ from brazier._ops.promotion import require_index
 from brazier._tensor import creation, pointwise
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.indexing import check_range
+from brazier._tensor.statistics import vector_norm
 from brazier._tensor.tensor import Tensor
-from brazier.nn.functional._distances import vector_norm
 from brazier.nn.functional._linear import reads_packed
 
 

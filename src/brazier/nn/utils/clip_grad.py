@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from brazier._core.dtypes import promote_types
 from brazier._tensor import creation, shaping
+from brazier._tensor.statistics import vector_norm
 from brazier._tensor.tensor import Tensor
-from brazier.nn.functional._distances import vector_norm
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
 

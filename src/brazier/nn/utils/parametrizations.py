@@ -6,9 +6,10 @@ from brazier._autodiff.modes import no_grad
 from brazier._core.shapes import wrap_dim
 from brazier._ops.elementwise import cast
 from brazier._tensor.random import randn
+from brazier._tensor.statistics import vector_norm
 from brazier._tensor.tensor import Tensor
 from brazier.nn._module import Module
-from brazier.nn.functional._distances import normalize, vector_norm
+from brazier.nn.functional._distances import normalize
 from brazier.nn.utils.parametrize import M, register_parametrization
 
 __all__ = ["spectral_norm", "weight_norm"]
