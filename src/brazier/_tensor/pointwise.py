@@ -11,7 +11,7 @@ from brazier._core.errors import DTypeError, ShapeError
 from brazier._core.native import native
 from brazier._ops import arithmetic, elementwise, transcendental
 from brazier._ops.op import Op
-from brazier._ops.promotion import require_same_dtype
+from brazier._ops.promotion import require_same_dtype, result_type
 from brazier._tensor import creation, indexing, reductions, shaping
 from brazier._tensor.base import TensorBase, TensorOrNumber, apply, as_number
 from brazier._tensor.complex import magnitude
@@ -137,13 +137,22 @@ def div(
     return result if out is None else written_to(out, result, "div")
 
 
+def _rounded_once(formula: Callable[..., Tensor], *operands: Any) -> Tensor:
+    """Computes a half type's formula in float32, as its steps may overflow or vanish where its result does not."""
+    dtype = result_type(*[x._spec for x in operands if hasattr(x, "_spec")])
+    if not dtype.is_floating_point:
+        return formula(*operands)
+    wide = [converted(x, dtype.widened) if hasattr(x, "_spec") else x for x in operands]
+    return converted(formula(*wide), dtype)
+
+
 @common_keywords
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """To the nearest, and halves to the even neighbour."""
     if decimals == 0:
         return apply(arithmetic.round_even, (), input)
     scale = 10.0 ** math.fabs(decimals)
-    return round(input * scale) / scale if decimals > 0 else round(input / scale) * scale
+    return _rounded_once(lambda x: round(x * scale) / scale if decimals > 0 else round(x / scale) * scale, input)
 
 
 @common_keywords
@@ -240,11 +249,15 @@ def masked_fill(input: Tensor, mask: Tensor, value: TensorOrNumber) -> Tensor:
     return where(mask, creation.full((), value, dtype=input.dtype, device=input.device), input)
 
 
+def _lerp(start: Tensor, end: Tensor, weight: TensorOrNumber) -> Tensor:
+    gap = end - start  # From the nearer end, so that both ends are exact.
+    return apply(elementwise.where, (), weight < 0.5, start + weight * gap, end - gap * (1 - weight))
+
+
 @common_keywords
 def lerp(input: Tensor, end: Tensor, weight: TensorOrNumber) -> Tensor:
     require_same_dtype("lerp", input=input, end=end)
-    gap = end - input  # From the nearer end, so that both ends are exact.
-    return apply(elementwise.where, (), weight < 0.5, input + weight * gap, end - gap * (1 - weight))
+    return _rounded_once(_lerp, input, end, weight)
 
 
 @common_keywords
@@ -253,7 +266,7 @@ def addcmul(
 ) -> Tensor:
     if older is not None:
         value, tensor1, tensor2 = _factor_first("addcmul", value, tensor1, tensor2, older)
-    return input + value * tensor1 * tensor2
+    return _rounded_once(lambda x, a, b: x + value * a * b, input, tensor1, tensor2)
 
 
 @common_keywords
@@ -262,7 +275,7 @@ def addcdiv(
 ) -> Tensor:
     if older is not None:
         value, tensor1, tensor2 = _factor_first("addcdiv", value, tensor1, tensor2, older)
-    return input + value * tensor1 / tensor2
+    return _rounded_once(lambda x, a, b: x + value * a / b, input, tensor1, tensor2)
 
 
 @common_keywords
