@@ -27,6 +27,13 @@ test_functions = like_pytorch("""
     [t.view_as_real(f(z)) for f in (t.tan, t.sinh, t.cosh, t.exp2)]
     z.var(), z.std(), z.vdot(z), m.cfloat(), m.cdouble(), z.nan_to_num()
     y = t.outer(z, z[1:]); y.H.resolve_conj(), y.mH.resolve_conj(), y.adjoint().resolve_conj(), m.H, complex(z[0])
+    *t.view_as_real(T([complex(1, inf), complex(nan, -inf)]).nan_to_num(posinf=inf))
+    *t.view_as_real(T([1e-10 + 2e-10j, -3e-6 + 1e-4j]).log1p() * 1e10), t.view_as_real(T([1 + 100j, -100j]).tan())
+""")
+
+test_half_types_do_not_overflow_on_the_way = like_pytorch("""
+    *h = T([1000.5, 300, -6e4]).half(); h.round(decimals=2), h.lerp(-h, 0.25), h.lerp(-h, h * 0 + 0.75)
+    h = T([1000.5, 300, -2e4]).half(); h.addcdiv(h, h * 2, value=1000), (h * 0).addcmul(1 / h, h * 2, value=1e-4) * 1e4
 """)
 
 test_special = like_pytorch("""

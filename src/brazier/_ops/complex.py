@@ -20,7 +20,7 @@ from brazier._ops.elementwise import CAST, COPY, Elementwise, Gradients, cast, w
 from brazier._ops.op import Call, Input, Op, Operand, Result
 from brazier._ops.promotion import require_same_dtype
 from brazier._ops.signature import NUMBERS, Signature, signature_of, spec_of
-from brazier._ops.transcendental import cos, exp, expm1, log, sin, sqrt, tanh
+from brazier._ops.transcendental import cos, exp, expm1, log, log1p, sin, sqrt, tanh
 from brazier._ops.value import Value, resolved
 from brazier._ops.views import expand, full, narrow, reshape
 
@@ -150,6 +150,12 @@ def _exp(z: _Pair) -> _Pair:
     return _Pair(exp(z.re) * cos(z.im), where(eq(z.im, 0), z.im, exp(z.re) * sin(z.im)))
 
 
+def _log1p(z: _Pair) -> _Pair:
+    re, is_small = z.re + 1, absolute(z.re) + absolute(z.im) < 0.5  # There, adding 1 rounds digits away.
+    size = where(is_small, 0.5 * log1p(z.re * (z.re + 2) + z.im * z.im), log(hypot(re, z.im)))
+    return _Pair(size, atan2(z.im, re))
+
+
 def _sqrt(z: _Pair) -> _Pair:
     large = sqrt((hypot(z.re, z.im) + absolute(z.re)) * 0.5)
     small = where(eq(large, 0), 0, absolute(z.im) / (2 * large))
@@ -208,7 +214,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "exp": _exp,
     "expm1": lambda z: _Pair(expm1(z.re) * cos(z.im) - 2 * sin(z.im * 0.5) * sin(z.im * 0.5), _exp(z).im),
     "log": lambda z: _Pair(log(hypot(z.re, z.im)), atan2(z.im, z.re)),
-    "log1p": lambda z: log(z + 1),
+    "log1p": _log1p,
     "sqrt": _sqrt,
     "rsqrt": lambda z: 1 / _sqrt(z),
     "sin": _sin,

@@ -15,7 +15,7 @@ from brazier._ops.arithmetic import absolute, eq, maximum, ne
 from brazier._ops.elementwise import Gradients, cast, where
 from brazier._ops.op import Array, Call, Input, Operand, Result
 from brazier._ops.signature import NUMBERS
-from brazier._ops.transcendental import Transcendental, cos, exp, expm1, log, log1p, power, sigmoid, sin, sqrt
+from brazier._ops.transcendental import Transcendental, cos, exp, expm1, log, log1p, power, sigmoid, sin, sqrt, tanh
 from brazier._ops.views import full
 
 Rule = Callable[..., Any]
@@ -108,6 +108,11 @@ def _tan(x: Operand) -> Any:
     return sin(x) / cos(x)
 
 
+def _complex_tan(z: Any) -> Any:
+    """By `tanh`, since the sine and the cosine overflow far from the real axis."""
+    return tanh(z * 1j) * -1j
+
+
 def _leg(x: Operand) -> Any:
     """sqrt(1 - x**2), without cancellation near 1."""
     return sqrt((1 - x) * (1 + x))
@@ -185,7 +190,7 @@ log10 = Library("log10", np.log10, lambda x: 1 / (x * math.log(10)))
 cbrt: Library = Library("cbrt", np.cbrt, lambda x: 1 / (3 * cbrt(x) * cbrt(x)))
 
 exp2: Formula = Formula("exp2", lambda x: power(2.0, x), lambda x: exp2(x) * _LN2, on_complex=lambda z: exp(z * _LN2))
-tan: Formula = Formula("tan", _tan, lambda x: 1 + tan(x) * tan(x), on_complex=_tan)
+tan: Formula = Formula("tan", _tan, lambda x: 1 + tan(x) * tan(x), on_complex=_complex_tan)
 asin = Formula("asin", lambda x: atan2(x, _leg(x)), lambda x: 1 / _leg(x))
 acos = Formula("acos", lambda x: atan2(_leg(x), x), lambda x: -1 / _leg(x))
 atan = Formula("atan", lambda x: atan2(x, 1.0), lambda x: 1 / (1 + x * x))

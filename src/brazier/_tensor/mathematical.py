@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from brazier._core import dtypes
 from brazier._core.errors import DTypeError
 from brazier._ops import angles, formulas, special
+from brazier._ops.complex import make_complex
 from brazier._ops.elementwise import where
 from brazier._ops.promotion import require_floating, require_same_dtype
 from brazier._tensor import creation, pointwise
@@ -120,7 +121,7 @@ def nan_to_num(
 ) -> Tensor:
     """Replaces NaN and the infinities: by default with zero and with the dtype's limits."""
     if input.dtype.is_complex:
-        return nan_to_num(input.real, nan, posinf, neginf) + 1j * nan_to_num(input.imag, nan, posinf, neginf)
+        return make_complex(*[nan_to_num(part, nan, posinf, neginf) for part in (input.real, input.imag)])
     if not input.dtype.is_floating_point:
         return input.clone()
     limit = dtypes.finfo(input.dtype).max
