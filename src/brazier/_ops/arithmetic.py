@@ -275,7 +275,8 @@ class Shift(Bitwise):
     """A shift by a negative amount, or by the width or more, shifts every bit out."""
 
     def operand_types(self, *inputs: Any) -> list[dtypes.DType]:
-        return sub.operand_types(*inputs) and super().operand_types(*inputs)
+        sub.operand_types(*inputs)  # It refuses bools, which the other bitwise ops take.
+        return super().operand_types(*inputs)
 
     def lower(self, *operands: Value) -> Value:
         x, amount = operands

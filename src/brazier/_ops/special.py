@@ -1,6 +1,7 @@
 """The special functions that have gradients: relatives of erf and of gamma, and the modified Bessel functions I.
 
-Each is a series, an asymptotic expansion or a few Newton steps in float64, with coefficients from their closed forms.
+`erfc` and `lgamma` come from the C math library. Each of the others is a series, an asymptotic expansion or a few
+Newton steps in float64, with coefficients from their closed forms.
 """
 
 from __future__ import annotations
