@@ -155,6 +155,19 @@ def test_second_derivatives(torch, on_numpy, call):
     assert_all_close(curvature(bz), curvature(torch))
 
 
+@pytest.mark.parametrize(
+    "call", ["F.gaussian_nll_loss(IDS, signal[0, 0, :6], 0.5)", "F.cosine_embedding_loss(x, y.double(), SIGNS[:, 0])"]
+)
+def test_losses_of_mixed_dtypes(torch, on_numpy, call):
+    ours, theirs = (eval(call, {}, Names(framework, ARRAYS)).detach().numpy() for framework in (bz, torch))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-5, strict=True)
+
+
+def test_the_norm_pool_of_integers_is_not_truncated(on_numpy):
+    """PyTorch's truncates each window's mean, so it cannot be the oracle."""
+    assert bz.nn.functional.lp_pool1d(bz.tensor([[1, 2, 3, 4]]), 2, 2)[0].tolist() == pytest.approx([5**0.5, 5])
+
+
 @pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
 def test_bytes_are_resized_to_within_rounding(torch, on_numpy, rng, mode):
     pixels = rng.integers(64, 192, (1, 3, 9, 8), dtype=np.uint8)

@@ -110,6 +110,8 @@ class _FractionalMaxPool(Module):
         _random_samples: Tensor | None = None,
     ) -> None:
         super().__init__()
+        if output_size is not None and output_ratio is not None:
+            raise ValueError(f"{type(self).__name__}: give only one of output_size and output_ratio.")
         self.kernel_size = kernel_size
         self.output_size = output_size
         self.output_ratio = output_ratio

@@ -108,6 +108,8 @@ def _fractional_max_pool(name: str, rank: int) -> Callable[..., Any]:
             if output_ratio is None:
                 raise ValueError(f"{name}: give output_size or output_ratio.")
             ratios = output_ratio if isinstance(output_ratio, Sequence) else [output_ratio] * rank
+            if len(ratios) != rank:
+                raise ShapeError(f"{name}: output_ratio is {output_ratio}, but needs one number, or {rank} of them.")
             output_size = [int(length * ratio) for length, ratio in zip(lengths, ratios, strict=False)]
         counts, lead = _counts(name, input, output_size, rank), input.shape[:-rank]
         draws = random.rand(*lead, rank, device=input.device) if _random_samples is None else _random_samples

@@ -5,6 +5,7 @@ from __future__ import annotations
 from brazier._core.dtypes import promote_types
 from brazier._core.errors import ShapeError
 from brazier._core.memo import Memo
+from brazier._core.shapes import broadcasts_to
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.indexing import take_along
 from brazier._ops.losses import CROSS_ENTROPY
@@ -30,6 +31,16 @@ def reduced(losses: Tensor, reduction: str, weights: Tensor | None = None) -> Te
     if reduction == "mean":
         return losses.mean() if weights is None else losses.sum() / weights.sum()
     return losses.sum() if reduction == "sum" else losses
+
+
+def check_stretches(op: str, input: Tensor, **factors: Tensor | None) -> None:
+    """A factor that enlarged the input would count each loss several times."""
+    for name, x in factors.items():
+        if isinstance(x, Tensor) and not broadcasts_to(x.shape, input.shape):
+            raise ShapeError(
+                f"{op}: the {name} is {tuple(x.shape)}, but must broadcast to the input's {tuple(input.shape)}. "
+                "Use `squeeze` or `view_as`."
+            )
 
 
 def _check_scores(op: str, input: Tensor, target: Tensor, weight: Tensor | None) -> None:
@@ -181,6 +192,7 @@ def binary_cross_entropy(
     """For probabilities. No logarithm goes below -100, and an input outside 0 to 1 gives NaN."""
     reduction = reduction_of("binary_cross_entropy", size_average, reduce, reduction)
     x, y = _binary_parts("binary_cross_entropy", input, target)
+    check_stretches("binary_cross_entropy", input, weight=weight)
     losses = (y - 1) * (-x).detach().log1p().clamp_min(-100) - y * x.detach().log().clamp_min(-100)
     if x.requires_grad:
         losses = losses + _bounded_slope(x, y)
@@ -210,6 +222,7 @@ def binary_cross_entropy_with_logits(
     op = "binary_cross_entropy_with_logits"
     reduction = reduction_of(op, size_average, reduce, reduction)
     x, y = _binary_parts(op, input, target)
+    check_stretches(op, input, weight=weight, pos_weight=pos_weight)
     logs = logsigmoid(x)
     losses = (1 - y) * x - (logs if pos_weight is None else logs * ((pos_weight - 1) * y + 1))
     dtype = promote_types(input.dtype, target.dtype)

@@ -9,14 +9,14 @@ from collections.abc import Callable
 from brazier._core.errors import ShapeError
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.indexing import take_along
-from brazier._ops.promotion import require_floating, require_index
+from brazier._ops.promotion import require_floating, require_index, result_type
 from brazier._tensor import creation
 from brazier._tensor.indexing import check_range
 from brazier._tensor.pointwise import where
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._activations import logsigmoid
 from brazier.nn.functional._distances import pairwise_distance
-from brazier.nn.functional._losses import reduced, reduction_of
+from brazier.nn.functional._losses import check_stretches, reduced, reduction_of
 
 
 def _require_same_rank(op: str, **operands: Tensor) -> None:
@@ -30,6 +30,7 @@ def soft_margin_loss(
 ) -> Tensor:
     """`log(1 + exp(-target * input))`, for targets of 1 and -1."""
     reduction = reduction_of("soft_margin_loss", size_average, reduce, reduction)
+    check_stretches("soft_margin_loss", input, target=target)
     return reduced(-logsigmoid(input * target), reduction)
 
 
@@ -81,7 +82,8 @@ def cosine_embedding_loss(
     a, b = widen(input1), widen(input2)
     cosine = (a * b).sum(-1) / (((a * a).sum(-1) + 1e-12) * ((b * b).sum(-1) + 1e-12)).sqrt()
     result = reduced(where(target == 1, 1 - cosine, where(target == -1, (cosine - margin).clamp_min(0), 0)), reduction)
-    return cast(result, input1.dtype) if input1.dtype.is_floating_point else result
+    dtype = result_type(input1, input2)
+    return cast(result, dtype) if dtype.is_floating_point else result
 
 
 def triplet_margin_with_distance_loss(

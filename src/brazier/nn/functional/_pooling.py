@@ -11,6 +11,7 @@ from brazier._ops.elementwise import cast, widen
 from brazier._ops.windows import AVG_POOL, MAX_POOL, Window
 from brazier._tensor import creation, pointwise
 from brazier._tensor.base import apply
+from brazier._tensor.conversion import floating
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._windows import Sizes, per_dimension, windows_of
 
@@ -84,10 +85,11 @@ def _lp_pool(name: str, rank: int) -> Callable[..., Tensor]:
         if math.isinf(norm_type):
             sign = math.copysign(1, norm_type)
             return sign * _max_pool(name, rank)(sign * input.abs(), kernel_size, stride, ceil_mode=ceil_mode)
-        means = average(widen(input) ** norm_type, kernel_size, stride, 0, ceil_mode)
+        x = floating(input)
+        means = average(widen(x) ** norm_type, kernel_size, stride, 0, ceil_mode)
         sums = means * math.prod(per_dimension(name, "kernel_size", kernel_size, rank))
         # The selection stops the root's infinite slope at zero.
-        return cast(pointwise.where(sums == 0, 0, sums) ** (1 / norm_type), input.dtype)
+        return cast(pointwise.where(sums == 0, 0, sums) ** (1 / norm_type), x.dtype)
 
     pool.__name__ = pool.__qualname__ = name
     return pool

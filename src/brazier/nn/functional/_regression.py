@@ -120,7 +120,7 @@ def gaussian_nll_loss(
     if not isinstance(var, Tensor):
         if var < 0:
             raise ValueError(f"gaussian_nll_loss: the variance cannot be negative, but is {var}.")
-        var = creation.full_like(input, var)
+        var = var * creation.ones_like(input)
     elif var.shape != input.shape and var.shape == input.shape[:-1]:
         var = var.unsqueeze(-1)
     if var.ndim != input.ndim or any(size not in (1, room) for size, room in zip(var.shape, input.shape, strict=True)):
