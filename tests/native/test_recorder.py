@@ -1,8 +1,10 @@
 """The recorder becomes native by itself, and nothing but its speed changes."""
 
 import gc
+import pickle
 import sys
 import threading
+import weakref
 
 import pytest
 
@@ -11,6 +13,7 @@ from brazier import nn
 from brazier._core.native import MARKED, STAMPS
 from brazier._native import INSTALLER
 from brazier._native.installing import obstacle
+from brazier._runtime.cpu import jit
 from tests.jit.tools import run_python
 
 pytestmark = pytest.mark.skipif(bool(obstacle([])), reason=str(obstacle([])))
@@ -95,3 +98,56 @@ def test_a_thread_may_run_the_trace_that_another_is_recording(jit_device, record
         sys.setswitchinterval(interval)
         gc.set_threshold(*thresholds)
     assert not wrong
+
+
+def test_a_proxy_of_a_tensor_is_an_operand(recorder):
+    x = bz.ones(2)
+    assert (x + weakref.proxy(x)).tolist() == [2, 2]
+
+
+def test_functions_and_methods_are_pickled_by_name(recorder):
+    for function in (bz.acos, bz.mul, bz.Tensor.relu_, bz.Tensor.__add__, nn.functional.conv2d):
+        assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_a_signal_handlers_error_is_not_taken_for_the_compilers(monkeypatch):
+    def handler(*_, **__):
+        raise RuntimeError("timed out")
+
+    with pytest.raises(bz.KernelError, match="could not be loaded"):
+        jit.load_extension("not assembly")
+    monkeypatch.setattr(jit, "optimised", handler)
+    with pytest.raises(RuntimeError, match=r"^timed out$"):
+        jit.load_extension("not assembly")
+
+
+GREENLETS = """
+import threading
+
+class Shared:
+    \"\"\"Like gevent's, it has other attributes for each greenlet of one thread.\"\"\"
+    greenlet, kept = 0, {}
+
+    def __getattribute__(self, name):
+        if (key := (id(self), Shared.greenlet)) not in Shared.kept:
+            Shared.kept[key] = {}
+            type(self).__init__(self)
+        own = Shared.kept[key]
+        return own if name == "__dict__" else own[name] if name in own else object.__getattribute__(self, name)
+
+    def __setattr__(self, name, value):
+        self.__dict__[name] = value
+
+import numpy
+threading.local = Shared
+import brazier as bz
+weight = bz.ones(2, requires_grad=True)
+print([(weight * 2).requires_grad for _ in range(3)][-1])
+Shared.greenlet = 1
+with bz.no_grad():
+    print((weight * 2).requires_grad)
+"""
+
+
+def test_a_library_may_replace_the_class_of_thread_locals():
+    assert run_python(GREENLETS, native=1).stdout.split() == ["True", "False"]

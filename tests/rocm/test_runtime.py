@@ -209,3 +209,20 @@ def test_every_family_gives_the_cpus_results(name):
     for actual, expected in zip(results("rocm"), results("cpu"), strict=True):
         # Long sums cancel, so their error follows the largest result.
         np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-5 * np.abs(expected).max(), strict=True)
+
+
+def bad_lookup():
+    return bz.nn.functional.embedding(bz.tensor([1, 2], device="rocm") * 5, bz.ones(4, 3, device="rocm"))
+
+
+@pytest.mark.parametrize("is_looked_up_earlier", [False, True])
+def test_a_bad_index_is_raised_from_a_trace_that_ran_out_of_memory(is_looked_up_earlier):
+    rows = bad_lookup()
+    if is_looked_up_earlier:
+        backend_of("rocm").flush()
+        rows = rows + 1
+    too_large = bz.ones(MEMORY_BYTES, device="rocm")
+    with pytest.raises(IndexError):
+        rows.tolist()
+    with pytest.raises(bz.OutOfMemoryError):
+        too_large.tolist()

@@ -26,8 +26,8 @@ class QueuedBackend(StreamBackend):
 
     def __init__(self, device: Device, target: Target, pool: Pool) -> None:
         super().__init__(device, target, pool)
-        #: The latest run, if its index checks have not been looked at: its binding, and the holders of its results.
-        self._unverified: tuple[Any, list[ref[Value]]] | None = None
+        #: The latest run, if its index checks have not been looked at: its binding, and its results' blocks.
+        self._unverified: tuple[Any, list[ref[Block]]] | None = None
         #: The traces that read a result which has since been found to depend on a bad index.
         self._spoiled: dict[Trace, IndexError] = {}
 
@@ -81,9 +81,9 @@ class QueuedBackend(StreamBackend):
         super()._retire(trace)
 
     def _begin(self, trace: Trace) -> tuple[Any, ...]:
-        values, _, binding, _ = run = super()._begin(trace)
+        values, blocks, binding, _ = run = super()._begin(trace)
         if values and binding.sizes.limits:
-            self._unverified = binding, [trace.results[value.slot] for value in values]
+            self._unverified = binding, [ref(blocks[home]) for home in binding.table.homes]
         return run
 
     def _verify(self) -> list[IndexError]:
@@ -93,17 +93,17 @@ class QueuedBackend(StreamBackend):
         if self._unfinished is not None:  # Its flags mean nothing until all its launches are queued.
             self._execute(self._unfinished)
         failed = self.failed_checks(len(self._unverified[0].sizes.limits))
-        (binding, holders), self._unverified = self._unverified, None
-        errors: dict[int, IndexError] = {}  # By the holder's identity, which outlasts its value.
+        (binding, blocks), self._unverified = self._unverified, None
+        errors: dict[Block, IndexError] = {}
         for check in failed:
-            for holder, output in zip(holders, binding.plan.outputs, strict=True):
-                if output.checks >> check & 1:
-                    errors[id(holder)] = index_error(binding.plan.checks[check][0], binding.sizes.limits[check])
-                    if (value := holder()) is not None:
-                        value.buffer = errors[id(holder)]
+            for held, output in zip(blocks, binding.plan.outputs, strict=True):
+                if output.checks >> check & 1 and (block := held()) is not None:
+                    errors[block] = index_error(binding.plan.checks[check][0], binding.sizes.limits[check])
+                    if (value := block.holder()) is not None:
+                        value.buffer = errors[block]
         for trace in self._pending if errors else ():
             trace.limit = 0
-            for block in [each for each in trace.inputs if type(each) is Block and id(each.holder) in errors]:
-                self._spoiled[trace] = errors[id(block.holder)]
-                trace.inputs[copy.copy(self._spoiled[trace])] = trace.inputs.pop(block)
+            for block in errors.keys() & trace.inputs.keys():
+                self._spoiled[trace] = errors[block]
+                trace.inputs[copy.copy(errors[block])] = trace.inputs.pop(block)
         return list(errors.values())

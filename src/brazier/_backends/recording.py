@@ -91,7 +91,7 @@ class RecordingBackend(Backend):
 
     @native
     def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
-        result = self._record(self._current.trace, signature, inputs, False)
+        result = self._record(self._current.trace, signature, inputs, False)  # Always None while it is interpreted.
         return self._run_with_lock(signature, inputs) if result is None else result
 
     @native

@@ -30,6 +30,10 @@ class CudaPrinter(Printer):
     def global_pointer(self, i: Instruction, word: str) -> Lanes:
         return self.pointer(i, f"__cvta_global_to_generic({word})")
 
+    def print_prefetch(self, _: Instruction, *place: Lanes) -> None:
+        address = " + ".join(each[0] for each in place)
+        self.lines.append(f'asm volatile("prefetch.global.L2 [%0];" :: "l"({address}));')
+
     # Warps
 
     def print_exchange(self, i: Instruction, x: Lanes) -> Lanes:

@@ -14,6 +14,7 @@ from brazier._core.shapes import wrap_dim, wrap_dims
 from brazier._linalg.matrices import require_inexact, require_matrices
 from brazier._linalg.solving import inv_ex
 from brazier._linalg.spectral import svdvals
+from brazier._tensor import statistics
 from brazier._tensor.conversion import as_dtype
 from brazier._tensor.keywords import common_keywords
 from brazier._tensor.reductions import Dims
@@ -32,26 +33,6 @@ def _prepared(op: str, x: Tensor, dtype: DType | None) -> Tensor:
     return x.to(dtype)
 
 
-def _power(x: Tensor, exponent: float) -> Tensor:
-    """`x ** exponent` for `x >= 0`, with a gradient of zero at zero, where the slope may be infinite."""
-    apart = x != 0
-    return (x.where(apart, 1) ** exponent).where(apart, 0 if exponent > 0 else math.inf)
-
-
-def _vector_norm(x: Tensor, order: float, dims: tuple[int, ...], keepdim: bool) -> Tensor:
-    if order == 2:
-        squares = x.real.square() + x.imag.square() if x.is_complex() else x.square()
-        return _power(squares.sum(dims, keepdim), 0.5)
-    sizes = x.abs()
-    if order == 0:
-        return sizes.where(sizes == 0, 1).sign().sum(dims, keepdim)  # Unlike a comparison, this stays on the tape.
-    if order == 1:
-        return sizes.sum(dims, keepdim)
-    if math.isinf(order):
-        return sizes.amax(dims, keepdim) if order > 0 else sizes.amin(dims, keepdim)
-    return _power(_power(sizes, order).sum(dims, keepdim), 1 / order)
-
-
 @common_keywords
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
@@ -64,7 +45,7 @@ def vector_norm(
     dims = wrap_dims(op, dim, x.ndim)
     if (ord < 0 or ord == math.inf) and any(x.shape[each] == 0 for each in dims):
         raise ShapeError(f"{op}: order {ord} has no value for an empty dimension of {tuple(x.shape)}.")
-    return _vector_norm(x.to(x.dtype.widened), ord, dims, keepdim).to(x.dtype.real)
+    return statistics.vector_norm(x, ord, dims, keepdim).to(x.dtype.real)
 
 
 def _extreme(op: str, x: Tensor, order: float) -> Tensor:

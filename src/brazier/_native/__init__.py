@@ -7,7 +7,7 @@ interpreter's loop and frames, and reads and writes `__slots__` directly. It dif
 - global names, closure variables and defaults are read once, when the function is compiled;
 - a local variable is None until it is assigned, and may let go of its value at the end of its block;
 - it has no frame, so it is absent from tracebacks, and `except` does not set `sys.exception()`;
-- a context manager cannot swallow an exception, and `isinstance` does not ask an object for its `__class__`.
+- a context manager cannot swallow an exception.
 
 | module | job |
 |---|---|

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from brazier._core import settings
+from brazier._core.errors import KernelError
 from brazier._core.native import MARKED, STAMPS
 
 _LOG = logging.getLogger("brazier.compile")
@@ -45,7 +46,7 @@ class Installer:
         """Counts what was recorded, and compiles when that is enough. Modules that are imported later follow suit."""
         self._entries += entries
         if self._entries >= _BUSY and self.is_wanted and len(self._versions) < len(MARKED):
-            self._entries = 0
+            self._entries = _BUSY if settings.NATIVE else 0
             self.switch(is_native=True)
 
     def switch(self, *, is_native: bool) -> None:
@@ -67,8 +68,8 @@ class Installer:
 
             try:
                 self._versions += list(zip(map(Version.of, functions), compiled(functions), strict=True))
-            except RuntimeError as error:  # The program is right without it.
-                reason = f"LLVM failed: {error}"
+            except KernelError as error:  # The program is right without it.
+                reason = str(error)
         if reason is None:
             _LOG.info("%d functions became native in %.3f s", len(functions), time.perf_counter() - started)
         else:

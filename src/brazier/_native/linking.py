@@ -25,7 +25,7 @@ _OBJECTS = {
     "tuple": tuple,
     "member_descriptor": MemberDescriptorType,
     "method_descriptor": MethodDescriptorType,
-    "thread_local": threading.local,
+    "float": float,
     "dict_name": "__dict__",
     "value_error": ValueError,
 }
@@ -37,7 +37,7 @@ ret ptr %result
 }}
 """
 _MOST_PARAMETERS = 30  # See `enter`.
-_METH_FASTCALL = 0x80
+_METH_FASTCALL, _TP_GETATTRO = 0x80, 58
 _WORD = ctypes.c_size_t
 
 
@@ -130,6 +130,7 @@ def _text(functions: Sequence[FunctionType], library: Library) -> str:
             f"@tuple_header = internal constant i64 {tuple.__basicsize__}",
             f"@has_immortals = internal constant i1 {int(sys.version_info >= (3, 12))}",
             "@interpreter = global ptr null",
+            "@local_getter = global ptr null",
         ]
     )
 
@@ -137,9 +138,12 @@ def _text(functions: Sequence[FunctionType], library: Library) -> str:
 def compiled(functions: Sequence[FunctionType]) -> list[Version]:
     """A native version of each function, all of which must still be interpreted."""
     library = Library()
-    loaded = jit.load_extension(_text(functions, library), "functions", "constants", "interpreter")
+    loaded = jit.load_extension(_text(functions, library), "functions", "constants", "interpreter", "local_getter")
     (_WORD * len(library.constants)).from_address(loaded["constants"])[:] = list(map(id, library.constants))
     _WORD.from_address(loaded["interpreter"]).value = Version.of(functions[0]).vectorcall
+    if threading.local.__module__ == "_thread":  # gevent puts in a class whose attributes are each greenlet's own.
+        getter = _api("PyType_GetSlot", _WORD, ctypes.py_object, ctypes.c_int)(threading.local, _TP_GETATTRO)
+        _WORD.from_address(loaded["local_getter"]).value = getter
     addresses = (_WORD * (2 * len(functions))).from_address(loaded["functions"])
     definitions = [
         _MethodDefinition(function.__name__.encode(), body, _METH_FASTCALL)

@@ -111,9 +111,18 @@ define internal i1 @has_type(ptr %x, ptr %place_of_type) alwaysinline {
   ret i1 %is_same
 }
 
+; `isinstance`, for a class with no metaclass. Only an object that fails is asked for its `__class__`, as a proxy has one.
 define internal i32 @is_of_class(ptr %x, ptr %class) {
   %type = call ptr @type_of(ptr %x)
-  %result = tail call i32 @PyType_IsSubtype(ptr %type, ptr %class)
+  %inherits = call i32 @PyType_IsSubtype(ptr %type, ptr %class)
+  %is_float = call i1 @has_type(ptr %x, ptr @float)
+  %is_one = icmp ne i32 %inherits, 0
+  %is_settled = or i1 %is_one, %is_float
+  br i1 %is_settled, label %settled, label %general
+settled:
+  ret i32 %inherits
+general:
+  %result = tail call i32 @PyObject_IsInstance(ptr %x, ptr %class)
   ret i32 %result
 }
 
@@ -264,9 +273,8 @@ other:
 
 ; A slot's offset, or -1 for a plain attribute of a `threading.local`, or 0.
 define internal i64 @find_readable(ptr %type, ptr %name) {
-  %local = load ptr, ptr @thread_local
   %getter = call ptr @PyType_GetSlot(ptr %type, i32 58)  ; Py_tp_getattro
-  %local_getter = call ptr @PyType_GetSlot(ptr %local, i32 58)
+  %local_getter = load ptr, ptr @local_getter
   %descriptor = call ptr @_PyType_Lookup(ptr %type, ptr %name)
   %is_local = icmp eq ptr %getter, %local_getter
   %is_plain = icmp eq ptr %descriptor, null

@@ -29,7 +29,7 @@ def size_class(nbytes: int) -> int:
 class Block:
     """Memory that goes back to its pool when the last reference to it does."""
 
-    __slots__ = ("_pool", "address", "bounds", "holder", "nbytes", "order", "owner", "spec")
+    __slots__ = ("__weakref__", "_pool", "address", "bounds", "holder", "nbytes", "order", "owner", "spec")
 
     # `Pool.take` fills it in, since a call of `__init__` would double the cost of that.
     _pool: Pool

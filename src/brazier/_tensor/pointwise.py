@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -22,13 +23,19 @@ if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
 
 
+def _named(function: Callable[..., Tensor], name: str) -> Callable[..., Tensor]:
+    """As a global of the module that asked for it, which is where `pickle` will look."""
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = sys._getframe(2).f_globals["__name__"]
+    return function
+
+
 def unary(op: Op, name: str | None = None) -> Callable[..., Tensor]:
     @native
     def function(input: Tensor, *, out: Tensor | None = None) -> Tensor:
         return apply(op, (), input) if out is None else written_to(out, function(input), function.__name__)
 
-    function.__name__ = function.__qualname__ = name or op.name
-    return function
+    return _named(function, name or op.name)
 
 
 def binary(op: Op, name: str | None = None, *, swapped: bool = False) -> Callable[..., Tensor]:
@@ -37,8 +44,7 @@ def binary(op: Op, name: str | None = None, *, swapped: bool = False) -> Callabl
         result = apply(op, (), other, input) if swapped else apply(op, (), input, other)
         return result if out is None else written_to(out, result, function.__name__)
 
-    function.__name__ = function.__qualname__ = name or op.name
-    return function
+    return _named(function, name or op.name)
 
 
 neg = unary(arithmetic.neg)
@@ -139,10 +145,10 @@ def div(
 
 def _rounded_once(formula: Callable[..., Tensor], *operands: Any) -> Tensor:
     """Computes a half type's formula in float32, as its steps may overflow or vanish where its result does not."""
-    dtype = result_type(*[x._spec for x in operands if hasattr(x, "_spec")])
+    dtype = result_type(*[x._spec for x in operands if isinstance(x, TensorBase)])
     if not dtype.is_floating_point:
         return formula(*operands)
-    wide = [converted(x, dtype.widened) if hasattr(x, "_spec") else x for x in operands]
+    wide = [converted(x, dtype.widened) if isinstance(x, TensorBase) else x for x in operands]  # type: ignore[arg-type]
     return converted(formula(*wide), dtype)
 
 

@@ -6,7 +6,7 @@ import builtins
 import copy
 import importlib
 from collections.abc import Callable, Iterator, Sequence
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -447,6 +447,14 @@ class Tensor(Methods, InPlaceMethods):
         return result
 
 
+def _name_made_methods() -> None:
+    """So that `pickle` finds the methods that a function made. By value, compiled code cannot be pickled."""
+    for name, method in (*vars(InPlaceMethods).items(), *vars(Tensor).items()):
+        if isinstance(method, FunctionType) and method.__code__.co_name == "method":
+            method.__module__, method.__qualname__ = __name__, f"Tensor.{name}"
+
+
+_name_made_methods()
 set_tensor_class(Tensor)
 
 

@@ -156,6 +156,21 @@ def _unspill(source: Pointer, row: Expr, column: Expr, lanes: int) -> Value:
 
 
 @lang.function
+def _fetch_for_epilogue(start: Point, schedule: Schedule, work: Work, first_row: Expr, first_column: Expr) -> None:
+    """Brings what a warpgroup's epilogue will read into the L2 cache, while its products run. A thread takes a row."""
+    program, line = start.program, lang.special("thread") & (WARPGROUP - 1)
+    row_sizes, columns = program.outer[work.batch_axes : -1], program.outer[-1]
+    loads = [each for each in program.streams(len(program.outer) - 1) if not each[3]]
+    if loads and (line < schedule.height // schedule.sharers) & (first_row + line < numel(row_sizes)):
+        point = start.at(dict(enumerate([*unravel(first_row + line, row_sizes), first_column], work.batch_axes)))
+        for buffer, offset, index, _ in loads:
+            first = buffer + offset + point[index]
+            for at in unroll(0, schedule.width, 128 // buffer.dtype.itemsize):
+                if first_column + at < columns:
+                    first.prefetch(at)
+
+
+@lang.function
 def _finish(start: Point, work: Work, spill: Pointer, totals: list[Value], first_row: Expr, first_column: Expr) -> None:
     """The epilogue of one warp. It is written once, in a loop, as the compiler's time grows with each copy."""
     program, lanes = start.program, work.lanes
@@ -233,7 +248,8 @@ def pipelined(schedule: Schedule, work: Work, epilogue: Program, dtype: Any, sta
         for number in range(first, mine, schedule.groups // schedule.sharers):
             if schedule.takes_turns:
                 lang.await_phase(ring.turns + group, ((number >> 1) & 1) ^ group ^ 1)
-            totals = _multiply(ring, number * steps, steps, own, group)
             batch, row, column = corner(number)
             start = Point(epilogue).at(dict(enumerate(batch)))
+            _fetch_for_epilogue(start, schedule, work, row + own, column)
+            totals = _multiply(ring, number * steps, steps, own, group)
             _finish(start, work, spill, totals, row + own + (thread >> 5 & 3) * _SPILL_ROWS, column)

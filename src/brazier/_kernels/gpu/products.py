@@ -43,6 +43,7 @@ SCHEDULES = [
     Schedule(128, 128, 2, takes_turns=True),
     Schedule(128, 128, 2, takes_turns=False),
     Schedule(256, 64, 2, takes_turns=False),
+    Schedule(64, 128, 2, takes_turns=True),
     Schedule(128, 64, 2, takes_turns=True),
     Schedule(128, 64, 2, takes_turns=False),
     Schedule(64, 64, 1, takes_turns=False),

@@ -8,6 +8,7 @@ import os
 import re
 import threading
 import time
+import traceback
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -17,6 +18,7 @@ import llvmlite.binding as llvm
 
 from brazier._core import settings
 from brazier._core.counters import COUNTERS
+from brazier._core.errors import KernelError
 from brazier._core.interrupts import uninterrupted
 from brazier._runtime import disk_cache
 from brazier._runtime.cpu.host import processor
@@ -124,6 +126,12 @@ def load_all(texts: Iterable[str], *symbols: str) -> list[Any]:
 def load_extension(text: str, *symbols: str) -> Any:
     """Like `load_all`, for one text that is no kernel and calls CPython's C API."""
     code = disk_cache.read(name := _cache_key(text))
-    with uninterrupted():
-        code = code or _emitted(name, optimised(text, _machine(), inlines=True), threading.Event())
-        return _linked(code, _addresses(text, ctypes.pythonapi), symbols)
+    try:
+        with uninterrupted():
+            code = code or _emitted(name, optimised(text, _machine(), inlines=True), threading.Event())
+            return _linked(code, _addresses(text, ctypes.pythonapi), symbols)
+    except (RuntimeError, AttributeError) as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if frame.f_globals["__name__"].partition(".")[0] not in ("llvmlite", "ctypes"):
+            raise  # It comes from a signal handler of the user's.
+        raise KernelError(f"its machine code could not be loaded ({error})") from error

@@ -31,7 +31,7 @@ def _compile(text: str, options: Sequence[str]) -> bytes:
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             log = bytearray(_checked(nvrtc.nvrtcGetProgramLogSize(program)))
             nvrtc.nvrtcGetProgramLog(program, log)
-            raise KernelError(f"NVRTC could not compile a kernel:\n{log.decode(errors='replace')[:2000]}")
+            raise KernelError(f"NVRTC could not compile a kernel:\n{log[:-1].decode(errors='replace')[:2000]}")
         code = bytearray(_checked(nvrtc.nvrtcGetCUBINSize(program)))
         _checked(nvrtc.nvrtcGetCUBIN(program, code))
         _LOG.info("NVRTC made %d bytes in %.3f s", len(code), time.perf_counter() - started)
