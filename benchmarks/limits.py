@@ -1,4 +1,4 @@
-"""How near the CPU device comes to the machine's limits: the memory's bandwidth, and the number of cores."""
+"""How near a device comes to the machine's limits: the memory's bandwidth and, on the CPU, the number of cores."""
 
 import argparse
 import os
@@ -34,7 +34,41 @@ def seconds(workload, threads, folder):
     return measure("brazier", workload, argparse.Namespace(device="cpu", seconds=2.0), folder)["step"]
 
 
-def main():
+def best_seconds(work, synchronize, calls):
+    """For each of so many calls in a row, with one wait at their end."""
+    best = float("inf")
+    for _ in range(30):
+        synchronize()
+        started = time.perf_counter()
+        for _ in range(calls):
+            work()
+        synchronize()
+        best = min(best, (time.perf_counter() - started) / calls)
+    return best
+
+
+def on_gpu(device):
+    """The fused kernels beside the driver's own copy of as many bytes: one call at a time, and 20 in a row."""
+    os.environ.update(BENCH_CONTENDER="brazier", BENCH_DEVICE=device)
+    import torch
+    import workloads
+
+    source = torch.zeros(workloads.rows()[0].shape, dtype=torch.bfloat16, device=device)
+    target = torch.empty_like(source)
+    copies = {calls: best_seconds(lambda: target.copy_(source), torch.cuda.synchronize, calls) for calls in (1, 20)}
+    for workload in ("gelu_by_hand", "softmax_by_hand"):
+        step, held = getattr(workloads, workload)(), []
+
+        def work(step=step, held=held):
+            held[:] = [step()]
+            held[0].device._backend.flush()
+
+        for calls, copy in copies.items():
+            own = best_seconds(work, bz.synchronize, calls)
+            print(f"{workload:16}{calls:3} in a row: {own * 1e3:.3f} ms, a copy {copy * 1e3:.3f} ms: {copy / own:.0%}")
+
+
+def on_cpu():
     threads = bz.get_num_threads()
     with tempfile.TemporaryDirectory() as folder:
         rounds = [(read_bandwidth(threads), seconds("gpt2_decode", threads, folder)) for _ in range(ROUNDS)]
@@ -46,4 +80,7 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    device = parser.parse_args().device
+    on_cpu() if device == "cpu" else on_gpu(device)

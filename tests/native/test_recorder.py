@@ -151,3 +151,14 @@ with bz.no_grad():
 
 def test_a_library_may_replace_the_class_of_thread_locals():
     assert run_python(GREENLETS, native=1).stdout.split() == ["True", "False"]
+
+
+def test_nothing_is_compiled_in_the_middle_of_an_import():
+    source = """
+import brazier as bz
+from brazier._core import native
+mark = native.native
+native.native = lambda function: (mark(function), (bz.ones(1) + 1).item())[0]
+print(bz.nn.Linear(2, 3)(bz.ones(2)).shape)
+"""
+    assert "[3]" in run_python(source, native=1).stdout

@@ -34,6 +34,12 @@ def obstacle(functions: Sequence[Any]) -> str | None:
     return None
 
 
+def _is_importing() -> bool:
+    """A module that another thread is still importing has marked functions whose globals do not exist yet."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("brazier")]
+    return any(getattr(module.__spec__, "_initializing", False) for module in modules)
+
+
 class Installer:
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -55,8 +61,8 @@ class Installer:
             return
         with self._lock:
             self.is_wanted = is_native
-            if is_native and len(self._versions) < len(MARKED):
-                self._compile(MARKED[len(self._versions) :])
+            if is_native and (functions := MARKED[len(self._versions) :]) and not _is_importing():
+                self._compile(functions)
             # An atomic function relies on those that it calls being native, and they are defined before it.
             for versions in self._versions if is_native else reversed(self._versions):
                 versions[is_native].install()
