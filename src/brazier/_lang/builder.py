@@ -27,6 +27,8 @@ class Dialect:
     library: Callable[[str, list[Any]], Any] = lambda name, args: None
     #: Whether float64 is fast enough to compute float32 results in.
     has_float64: bool = True
+    #: Whether one without fast transcendentals still has the hardware's `fast_exp2`.
+    has_exp2: bool = False
 
 
 class Builder:

@@ -105,8 +105,10 @@ def log(x: Value) -> Value:
 def tanh(x: Value) -> Value:
     size, square = abs(x), x * x
     near_zero = fma(size * square, horner(square, _TANH), size)
-    far = 1.0 - moderate_quotient(2.0, moderate_exp(2.0 * minimum(10.0, size)) + 1.0)
-    return intrinsic("copysign", where(size < 0.625, near_zero, far), x)
+    capped = minimum(10.0, size)  # The error of the hardware's power grows with it, but then matters less and less.
+    has_exp2 = active().dialect.has_exp2
+    grown = intrinsic("fast_exp2", capped * (2 / math.log(2))) if has_exp2 else moderate_exp(2.0 * capped)
+    return intrinsic("copysign", where(size >= 0.625, 1.0 - moderate_quotient(2.0, grown + 1.0), near_zero), x)
 
 
 @_float32_version

@@ -80,6 +80,17 @@ def _team_total(
 
 
 @lang.kernel
+def long_map(program: Program, layout: Layout, turns: int) -> None:
+    """Elementwise work in which a thread takes several positions, so that it converts the scalars once for all."""
+    outer, start = units(program.outer, 0, layout), Point(program)
+    start.hoist(unroll(len(program.steps)))
+    for turn in range(turns):
+        unit = (lang.special("task") * turns + turn) * layout.teams + lang.special("thread")
+        if unit < numel(outer.values()):
+            _place(start, outer, layout, unit).store(program.stores)
+
+
+@lang.kernel
 def loops(program: Program, layout: Layout) -> None:
     rank, thread = len(program.outer), lang.special("thread")
     by_rows = layout.axis is not None and layout.axis >= rank

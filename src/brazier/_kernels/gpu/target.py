@@ -32,6 +32,7 @@ from brazier._ops.sorting import ARGSORT
 from brazier._ops.views import PAD, expand, narrow, pad, reshape, unsqueeze
 
 _THREADS, _FEW_ROWS = 256, 4
+_LONG_MAP, _TURNS = 1 << 22, 4
 _RUNNING_SUM = RunningSum()
 _MERGE_SORT = MergeSort(stretch=4, workers=128, threads=128)
 
@@ -117,6 +118,11 @@ class GpuTarget(Target):
             while lanes > 1 and points // lanes < self._crowd // 8:  # Small work is a matter of latency.
                 lanes //= 2
             layout = loops.Layout(axis, lanes, _THREADS // 2, 1, 0)
+            # WGSL spends tens of instructions on each scalar, and its formulas are longer than CUDA's.
+            if not (self._gpu.capability or program.scatters) and points >= _LONG_MAP and program.cost() >= 16:
+                tasks = ceil_div(numel(loops.units(program.outer, 0, layout).values()), _TURNS * layout.teams)
+                arguments = (program, layout, _TURNS)
+                return launch(loops.long_map, *arguments, tasks=tasks, work=program.work(), threads=layout.teams)
         elif by_rows:
             length = max(1, length // lanes)
             each = 4 if points * length >= 4 * self._crowd else 1

@@ -62,7 +62,10 @@ def linked(
                         copy(inner)
                 active().effect(op, *args, attr=attr, blocks=copies)
 
-    dialect = Dialect(int32, has_math=False, library=lambda name, args: None if name in native else call(name, args))
+    def library(name: str, args: list[Value]) -> Value | None:
+        return None if name in native else call(name, args)
+
+    dialect = Dialect(int32, has_math=False, library=library, has_exp2="fast_exp2" in native)
     with building(function.name, dialect) as result:
         result.threads, result.resident = function.threads, function.resident
         copy(function.body)
