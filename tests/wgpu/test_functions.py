@@ -29,8 +29,8 @@ def test_the_drivers_compiler_cancels_nothing(wgpu):
         np.testing.assert_allclose(formula(bz.tensor(x, device=wgpu)).numpy(), expected, rtol=1e-6)
 
 
-def test_a_long_formula_over_many_elements_reaches_each_one():
+def test_a_long_formula_over_many_elements_reaches_each_one(wgpu):
     special = [np.nan, np.inf, -np.inf, -0.0, 1e-30]
     x = np.concatenate([np.linspace(-12, 12, (1 << 22) + 2), special], dtype=np.float32)
-    actual = (bz.tanh(bz.tensor(x, device="wgpu")) * 2).numpy()
+    actual = (bz.tanh(bz.tensor(x, device=wgpu)) * 2).numpy()
     np.testing.assert_allclose(actual, 2 * np.tanh(x.astype(np.float64)), rtol=5e-7)
