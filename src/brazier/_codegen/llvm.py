@@ -169,6 +169,9 @@ class Printer:
         dtype, lanes, _ = i.result.type
         if i.attr in _INTRINSICS:
             return self.call(args[0].type, f"llvm.{_INTRINSICS[i.attr]}.{_suffix(dtype, lanes)}", *args)
+        if i.attr == "add_pair_products":
+            pairs = [self.convert("bitcast", x, f"<{2 * lanes} x bfloat>") for x in args[1:]]
+            return self.call(args[0].type, f"llvm.x86.avx512bf16.dpbf16ps.{32 * lanes}", args[0], *pairs)
         name, element = i.attr + "f" * (dtype is dtypes.float32), _stored(dtype)
         if lanes == 1:
             return self.call(element, name, *args)

@@ -150,9 +150,11 @@ class Product(NamedTuple):
     dtype: DType
     #: If `b` is quantized: how the target decodes it.
     codes: Any = None
+    #: Whether an inner position stands for two adjacent bfloat16s.
+    has_pairs: bool = False
 
     def work(self) -> int:
-        return 2 * current(numel((*self.batch, *self.rows, self.columns, *self.inner)))
+        return 2 * current(numel((*self.batch, *self.rows, self.columns, *self.inner))) << self.has_pairs
 
     def a_strides(self) -> tuple[Shape, Shape, Shape]:
         """Along the batch, the rows and the inner axes."""

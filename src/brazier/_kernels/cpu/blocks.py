@@ -31,7 +31,7 @@ def fitted_tile(product: Product, full: Tile, processor: Processor) -> Tile:
     fitting = [Tile(h, v, full.lanes) for h, v in shapes if h * v + v + 2 <= processor.vector_registers]
     if full.vectors == 2 and columns % (3 * full.lanes) == 0:  # It leaves no register spare, but loads less.
         fitting.append(Tile(4, 3, full.lanes))
-    return min(fitting, key=cycles)
+    return min(fitting, key=cycles)._replace(has_pairs=product.has_pairs)
 
 
 def _is_worth_fetching(product: Product, cache_bytes: int) -> bool:
@@ -39,6 +39,7 @@ def _is_worth_fetching(product: Product, cache_bytes: int) -> bool:
     inner = product.b_strides()[2]
     is_even = all(inner[n] == inner[n + 1] * product.inner[n + 1] for n in range(len(inner) - 1))
     nbytes = current(numel((*product.batch, product.columns, *product.inner))) * product.b.buffer.dtype.itemsize
+    nbytes <<= product.has_pairs
     return product.codes is None and is_even and nbytes > cache_bytes and current(numel(product.rows)) <= 512
 
 

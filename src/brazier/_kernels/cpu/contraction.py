@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from brazier import _lang as lang
 from brazier._core.shapes import Shape, numel
+from brazier._kernels.cpu import pairs
 from brazier._kernels.cpu.quantized import decode_panel
 from brazier._kernels.cpu.tiles import Tile, accumulate, pack
 from brazier._kernels.evaluation import Point
@@ -133,6 +134,7 @@ def fetch_tile(
 @lang.kernel
 def contraction(product: Product, epilogue: Program, blocking: Blocking, task_rows: Expr, task_columns: Expr) -> None:
     tile, dtype, all_rows = blocking.tile, product.dtype, numel(product.rows)
+    product = pairs.as_words(product) if product.has_pairs else product
     a_batch, a_rows, a_inner = product.a_strides()
     b_batch, b_column, b_inner = product.b_strides()
     panels = lang.allocate(dtype, blocking.depth * blocking.columns if blocking.packs_b else 1)

@@ -10,7 +10,7 @@ from brazier._core import dtypes
 from brazier._core.dtypes import DType
 from brazier._core.shapes import numel
 from brazier._core.sizes import Extent, ceil_div, current, larger, round_up
-from brazier._kernels.cpu import blocks, dots, loops, recurrent, routines, sliding
+from brazier._kernels.cpu import blocks, dots, loops, pairs, recurrent, routines, sliding
 from brazier._kernels.cpu.tiles import LINE, Tile
 from brazier._kernels.cpu.winograd import Winograd
 from brazier._kernels.launch import Launch, Runtime, launch
@@ -56,7 +56,8 @@ class CpuTarget(Target):
 
     def rewrite(self, op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
         if op is CONTRACT:
-            return _prepared_product(*inputs, *attrs)
+            is_in_pairs = self._processor.multiplies_pairs and pairs.suits(*inputs, *attrs)
+            return None if is_in_pairs else _prepared_product(*inputs, *attrs)
         if op in (CONVOLUTION, CONV_TRANSPOSE, CONV_WEIGHT):
             return self._winograd.rewrite(op, attrs, *inputs)
         if op is PAD:
@@ -80,7 +81,7 @@ class CpuTarget(Target):
         return None
 
     def repeated_product(self, a: Any, b: Any, roles: Roles) -> Any:
-        return recurrent.by_panels(a, b, roles, self._tile(a.dtype).width)
+        return None if a.dtype.is_half else recurrent.by_panels(a, b, roles, self._tile(a.dtype).width)
 
     def reduction_parts(self, kept: Extent, reduced: Extent, *, by_columns: bool) -> int:
         if by_columns:  # A part should stay in the cache while tasks take its columns in turn.
@@ -130,10 +131,12 @@ class CpuTarget(Target):
     def contraction(self, product: Product, epilogue: Program) -> Launch:
         full, is_small = self._tile(product.dtype), product.work() < blocks.FLOPS_PER_TASK
         lanes = blocks.epilogue_lanes(product, epilogue, full)
-        if recurrent.has_panels(product, full.width):
+        if product.a.buffer.dtype.is_half:
+            product = pairs.in_pairs(product)
+        elif recurrent.has_panels(product, full.width):
             threads = 1 if is_small else self._threads
             return recurrent.launch_panels(product, epilogue, full, lanes, threads, self._processor.l2_bytes)
-        if not is_small and dots.suits(product):
+        elif not is_small and dots.suits(product):
             return dots.launch_dots(product, epilogue, full, lanes)
         tile = blocks.fitted_tile(product, full, self._processor)
         return blocks.launch_blocks(product, epilogue, tile, self._processor, self._threads)

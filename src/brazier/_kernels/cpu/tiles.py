@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from brazier import _lang as lang
+from brazier._kernels.cpu.pairs import add_products
 from brazier._lang import Expr, Pointer, Value, first_lanes, is_static, unroll
 
 #: The float32 elements in a cache line.
@@ -16,6 +17,8 @@ class Tile(NamedTuple):
     rows: int
     vectors: int
     lanes: int
+    #: Whether each lane of an operand holds two bfloat16s.
+    has_pairs: bool = False
 
     @property
     def width(self) -> int:
@@ -30,13 +33,14 @@ def accumulate(
     tile: Tile, totals: Any, a: Sequence[Pointer], a_step: Expr, b: Pointer, b_step: Expr, depth: Expr
 ) -> Any:
     """Adds `depth` outer products to the totals: an element from each row of `a`, times a run of `b`."""
+    multiply = add_products if tile.has_pairs else lang.fma
 
     def advance(running: Any, k: Expr) -> Any:
         right = [(b + k * b_step).load(v * tile.lanes, tile.lanes) for v in unroll(tile.vectors)]
         result = []
         for row in unroll(tile.rows):
             left = a[row][k * a_step]
-            result.append([lang.fma(left, right[v], running[row][v]) for v in unroll(tile.vectors)])
+            result.append([multiply(left, right[v], running[row][v]) for v in unroll(tile.vectors)])
         return result
 
     pairs = lang.split(depth, 2)[0] * 2

@@ -23,6 +23,8 @@ class Processor(NamedTuple):
     l2_bytes: int
     #: Whether it has instructions that convert float16.
     converts_half: bool = True
+    #: Whether it multiplies pairs of bfloat16s twice as fast as float32s. Intel's have the instruction, but no faster.
+    multiplies_pairs: bool = False
 
     @property
     def fetches_across_pages(self) -> bool:
@@ -59,7 +61,8 @@ def processor() -> Processor:
         width, registers = 32, 16
     else:
         width, registers = 16, 32 if is_arm else 16
-    return Processor(name, features, width, registers, _l2_bytes(), is_arm or "f16c" in present)
+    multiplies_pairs = "avx512bf16" in present and name.startswith("znver")
+    return Processor(name, features, width, registers, _l2_bytes(), is_arm or "f16c" in present, multiplies_pairs)
 
 
 def _l2_bytes() -> int:
