@@ -71,7 +71,7 @@ class Node:
 
 @native
 def new_node(signature: Signature, sources: Sequence[Node | None], kept: tuple[int, ...], saved: Any) -> Node:
-    """`Node(...)`, at a third of the cost."""
+    """`Node(...)`, without the tuple and the look-ups of a call of the class."""
     node = _new(Node)
     Node.__init__(node, signature, sources, kept, saved)
     return node

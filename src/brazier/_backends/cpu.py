@@ -75,8 +75,7 @@ class _Executable:
         self.pack = struct.Struct(table.format).pack_into
         self._work = list(itertools.accumulate(launch.work for launch in plan.launches))
         self._planned_bytes = 0
-        #: How many launches it takes to make all the checks of indices.
-        self.checking = max([n for n, each in enumerate(places, 1) if table.flags_at in each], default=0)
+        self.checking = plan.launches_to_check()
 
     def stops(self, sizes: Sizes) -> list[int]:
         """Where native calls end. The work of larger sizes is guessed from their memory, as if for square products."""

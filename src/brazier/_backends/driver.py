@@ -98,7 +98,7 @@ class _Executable:
         self.pack = struct.Struct(table.format).pack
         #: What the words on the device were made from.
         self.sent: tuple[Any, ...] = ()
-        checking = max([n for n, each in enumerate(plan.launches, 1) if plan.flags in each.parameters], default=0)
+        checking = plan.launches_to_check()
         #: The launches that stay out of the graph. The context's `checked` marks their end in the stream.
         self.leading = checking if checking <= _MOST_LEADING else 0
         self.graph: Handle | None = None

@@ -68,6 +68,10 @@ class Plan:
     flags: Buffer = field(default_factory=lambda: Buffer(dtypes.int32, 0))
     notes: list[Note] = field(default_factory=list)
 
+    def launches_to_check(self) -> int:
+        """How many launches it takes to make all the checks of indices."""
+        return max([n for n, each in enumerate(self.launches, 1) if self.flags in each.parameters], default=0)
+
 
 def sizes_in(specs: Sequence[Spec], signatures: Sequence[Signature]) -> list[int]:
     """Every size that a trace's plan may take as an argument."""

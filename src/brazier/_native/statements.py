@@ -77,13 +77,13 @@ class _Statements(Expressions):
 
     def translated(self, statements: Sequence[ast.stmt]) -> str:
         out, nodes = self.out, [node for statement in statements for node in ast.walk(statement)]
-        parameters = Parameters.of(self.function.__code__).names()
-        self._confined = confined(statements).difference(parameters)
+        parameters = Parameters.of(self.function.__code__)
+        self._confined = confined(statements).difference(parameters.names())
         assigned = dict.fromkeys(name for name in names_in(statements, ast.Store) if name not in self._confined)
         self.variables = {name: self.new_variable() for name in assigned}
-        self.dicts = set(Parameters.of(self.function.__code__).gathering[1:]).difference(assigned)
+        self.dicts = set(parameters.gathering[1:]).difference(assigned)
         self.unstable = {node.target.id for node in nodes if isinstance(node, ast.NamedExpr)}
-        for position, name in enumerate(parameters):
+        for position, name in enumerate(parameters.names()):
             argument = Ref(out.value(f"load ptr, ptr {out.element('%given', position)}"))
             if name in assigned:
                 self.assign(ast.Name(name), argument)
