@@ -31,6 +31,8 @@ CASES = {
     "masked attention": (masked, (2, 3, 150, 33), (2, 3, 97, 33), (2, 3, 97, 33)),
     "batch norm": (lambda x, w: F.batch_norm(x, None, None, w, None, True), (32, 24, 20, 20), (24,)),
     "layer norm": (lambda x, w: F.layer_norm(x, (768,), w), (4100, 768), (768,)),
+    "layer norm before a product": (lambda x, w: F.layer_norm(x, (768,)) @ w, (4100, 768), (768, 64)),
+    "convolution of a formula": (lambda x, w: F.conv2d(x.tanh(), w, padding=1), (16, 64, 48, 48), (32, 64, 3, 3)),
     "long softmax": (lambda x: x.log_softmax(1), (70, 50257)),
     "cross entropy": (
         lambda x: F.cross_entropy(x, bz.arange(70, device=x.device) * 700, reduction="none"),

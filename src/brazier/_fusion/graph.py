@@ -10,10 +10,12 @@ from brazier._core.device import Device
 from brazier._core.dtypes import DType
 from brazier._core.shapes import Order, Shape, dense_strides, reshaped_strides, with_size
 from brazier._core.sizes import Extent, Varying
+from brazier._fusion.recalling import Recall
 from brazier._fusion.sums import with_products_joined
 from brazier._kernels.target import Routine, Target, order_of
 from brazier._ops.elementwise import CAST, COPY, Elementwise
 from brazier._ops.indexing import PUT, TAKE
+from brazier._ops.layers import NORMALIZE
 from brazier._ops.op import Input, Operand
 from brazier._ops.products import CONTRACT
 from brazier._ops.reductions import Reduction
@@ -82,6 +84,9 @@ class Node(Operand):
         first, *rest = with_products_joined([self, *others])
         return Operand._total(first, rest)
 
+    def _recalled(self) -> Any:
+        return self.graph.recall.form_of(self)
+
     def __repr__(self) -> str:
         return f"{type(self.op).__name__ if isinstance(self.op, Routine) else self.op}#{self.number}"
 
@@ -96,6 +101,7 @@ class Graph:
         self.origin = 0
         #: The right operands of the products so far.
         self.multiplied: set[Node] = set()
+        self.recall = Recall(self)
         self._rewrites = rewrites
         self._known: dict[tuple[Any, ...], Any] = {}
 
@@ -126,8 +132,15 @@ class Graph:
         nodes = [self._node(x) for x in inputs]
         key = (op, attrs, *nodes)
         if key not in self._known:
-            self._known[key] = self._derive(op, attrs, nodes)
+            first = len(self.nodes)
+            self._known[key] = result = self._derive(op, attrs, nodes)
+            if op is NORMALIZE and not attrs[1]:
+                self.recall.normalized[result] = self.nodes[first:]
         return self._known[key]
+
+    def know(self, op: Any, attrs: tuple[Any, ...], inputs: Sequence[Node], result: Node) -> None:
+        """Says what an op would give, so that it is not computed."""
+        self._known[op, attrs, *inputs] = result
 
     def _derive(self, op: Any, attrs: tuple[Any, ...], inputs: list[Node]) -> Any:
         if isinstance(op, Routine):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -59,6 +60,8 @@ class Target(ABC):
     most_loads = 40
     #: Whether an image that overlapping windows read gets its margins and its layout in memory first.
     stores_windowed_images = False
+    #: From so many elements on, a backward pass reads a saved result in the form that keeps the least memory.
+    least_to_recall = math.inf
 
     @abstractmethod
     def rewrite(self, op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:

@@ -6,7 +6,7 @@ recorded as a single op, and its rules run once, when the trace is planned.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from brazier._core.dtypes import DType
@@ -68,7 +68,7 @@ def _send(step: Step, by_inputs: Sequence[Any], pending: list[list[Piece]]) -> N
 def propagate(
     steps: Sequence[Step],
     seeds: Sequence[tuple[int, Operand]],
-    saved: Sequence[Input],
+    saved: Iterable[Input],
     intercept: dict[int, Callable[[Any], Any]] | None = None,
     custom: dict[int, Callable[[Any], Sequence[Any]]] | None = None,
 ) -> list[Any]:
@@ -115,7 +115,8 @@ class Backward(Op):
 
     def decompose(self, *args: Any) -> Any:
         *operands, steps, seeded = args
-        grads = propagate(steps, list(zip(seeded, operands, strict=False)), operands[len(seeded) :])
+        saved = (x._recalled() if isinstance(x, Operand) else x for x in operands[len(seeded) :])
+        grads = propagate(steps, list(zip(seeded, operands, strict=False)), saved)
         pairs = zip(grads, self.infer(*args), strict=True)
         return [full(operands[0], shape, 0, dtype) if grad is None else grad for grad, (shape, dtype) in pairs]
 

@@ -120,6 +120,10 @@ class Operand:
     def _apply(self, op: Op, attrs: tuple[Any, ...], *inputs: Input) -> Any:
         raise NotImplementedError
 
+    def _recalled(self) -> Any:
+        """This operand, as a backward pass should read it."""
+        return self
+
     def _total(self, others: Sequence[Operand]) -> Any:
         """Its sum with others of its shape. The planner's nodes may find a better way than one by one."""
         return functools.reduce(operator.add, others, self)

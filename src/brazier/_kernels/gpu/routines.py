@@ -53,7 +53,7 @@ class Attention(Routine):
         self._gpu = gpu
 
     def takes(self, query: Any, value: Any) -> bool:
-        """One query is better served by fused sums, and wide heads do not fit in registers and shared memory."""
+        """One query has a kernel of its own, and wide heads do not fit in registers and shared memory."""
         depth = max(query.shape[-1], value.shape[-1])
         if query.shape[-2] == 1 or query.dtype is dtypes.float64 or depth > 128:
             return False

@@ -10,6 +10,7 @@ from brazier._core import dtypes
 from brazier._core.shapes import numel
 from brazier._core.sizes import Extent, ceil_div, current
 from brazier._kernels.gpu import halves, loops, products, routines
+from brazier._kernels.gpu.decoding import Decoding
 from brazier._kernels.gpu.hardware import Gpu, all_multiples
 from brazier._kernels.gpu.scan import RunningSum
 from brazier._kernels.gpu.segments import put_in_order
@@ -60,13 +61,14 @@ def _widest_vector(program: Program, axis: int | None) -> int:
 
 class GpuTarget(Target):
     small_stage = 1 << 18
+    least_to_recall = 1 << 21
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         self.most_loads = min(self.most_loads, gpu.buffers - 2)
         #: Enough threads to keep the memory system busy.
         self._crowd = gpu.processors * 512
-        self._attention = routines.Attention(gpu)
+        self._attention, self._decoding = routines.Attention(gpu), Decoding(gpu)
         self._attention_backward = routines.AttentionBackward(gpu)
 
     def rewrite(self, op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
@@ -76,6 +78,8 @@ class GpuTarget(Target):
             return _with_whole_pieces(op, attrs, *inputs)
         if op is PAD:
             return framed(inputs[0], *attrs)
+        if op is ATTENTION and inputs[0].shape[-2] == 1 and not attrs[0]:
+            return self._decoding.attend(*inputs)
         if op is ATTENTION and self._attention.takes(inputs[0], inputs[2]):
             return self._attention(*_with_full_mask(*inputs), attrs=attrs)
         if op is ATTENTION_BACKWARD and self._attention.takes(inputs[3], inputs[5]):
