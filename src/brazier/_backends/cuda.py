@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 from brazier._backends.driver import DriverBackend, Variant
 from brazier._backends.stream import hold
@@ -10,6 +12,7 @@ from brazier._codegen.cpp import Source
 from brazier._codegen.cuda import CudaPrinter
 from brazier._core.device import Device
 from brazier._kernels.gpu.hardware import Gpu
+from brazier._native import INSTALLER
 from brazier._ops.elementwise import COPY
 from brazier._ops.signature import Signature, Spec, signature_of
 from brazier._ops.value import Backend, Value
@@ -30,7 +33,7 @@ class CudaBackend(DriverBackend):
     def source(self, variant: Variant) -> Source:
         return variant.source(CudaPrinter)
 
-    def machine_code(self, texts: list[str]) -> list[bytes]:
+    def machine_code(self, texts: Iterable[str]) -> list[bytes]:
         return compiler.compile_all(texts, self.context.capability)
 
     def copy_out(self, value: Value, stream: int | None) -> tuple[int, Handle]:
@@ -64,4 +67,8 @@ def available(type: str) -> list[Device]:
 
 
 def open_backend(device: Device) -> Backend:
-    return CudaBackend(device)
+    """Nearly any program keeps a GPU waiting for Python. So the recorder is compiled while the driver starts."""
+    with ThreadPoolExecutor(1) as driver:
+        opening = driver.submit(CudaBackend, device)
+        INSTALLER.hurry()
+        return opening.result()

@@ -7,8 +7,10 @@ grid. So one graph serves every run of a plan: a run copies the table and launch
 from __future__ import annotations
 
 import functools
+import itertools
 import struct
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -197,15 +199,17 @@ class DriverBackend(QueuedBackend):
     def source(self, variant: Variant) -> Source: ...
 
     @abstractmethod
-    def machine_code(self, texts: list[str]) -> list[bytes]: ...
+    def machine_code(self, texts: Iterable[str]) -> list[bytes]: ...
 
     def compile(self, plan: Plan, table: Table) -> _Executable:
         self.context.enter()
         variants = [Variant.of(launch) for launch in plan.launches]
         codes = {variant: self._codes[variant] for variant in variants if variant in self._codes}
-        sources = {variant: self.source(variant) for variant in dict.fromkeys(variants) if variant not in codes}
-        binaries = self.machine_code([source.text for source in sources.values()])
-        for (variant, source), binary in zip(sources.items(), binaries, strict=True):
+        missing = [variant for variant in dict.fromkeys(variants) if variant not in codes]
+        missing.sort(key=lambda variant: -variant.kernel.threads)  # The products take longest, so they start first.
+        sources, texts = itertools.tee(map(self.source, missing))
+        binaries = self.machine_code(source.text for source in texts)
+        for variant, source, binary in zip(missing, sources, binaries, strict=True):
             loaded = self.context.load(binary, SYMBOL, source.shared_bytes)
             code = Code(*loaded, variant.kernel.threads, source.shared_bytes, variant.overlaps)
             codes[variant] = self._codes.keep(variant, code)

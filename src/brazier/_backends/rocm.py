@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 
 from brazier._backends.driver import DriverBackend, Variant
 from brazier._codegen.cpp import Source
@@ -27,7 +28,7 @@ class RocmBackend(DriverBackend):
         # A launch with long indices may have more tasks than one of HIP's grids has blocks.
         return variant._replace(any_grid=variant.any_grid or variant.needs_long_indices).source(HipPrinter)
 
-    def machine_code(self, texts: list[str]) -> list[bytes]:
+    def machine_code(self, texts: Iterable[str]) -> list[bytes]:
         return compiler.compile_all(texts, self.context.architecture)
 
     def estimate(self, signature: Signature) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cuda.bindings import nvrtc
@@ -40,7 +40,7 @@ def _compile(text: str, options: Sequence[str]) -> bytes:
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def compile_all(texts: Sequence[str], capability: int) -> list[bytes]:
+def compile_all(texts: Iterable[str], capability: int) -> list[bytes]:
     """The machine code of each text, for one compute capability."""
     options = (f"--gpu-architecture=sm_{capability}{'a' * (capability == 90)}", *_OPTIONS)
     version = str(_checked(nvrtc.nvrtcVersion()))

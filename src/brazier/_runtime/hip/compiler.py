@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from brazier._core.errors import KernelError
@@ -51,7 +51,7 @@ def _compile(text: str, options: Sequence[str]) -> bytes:
         hip.hiprtcDestroyProgram(program)
 
 
-def compile_all(texts: Sequence[str], architecture: str) -> list[bytes]:
+def compile_all(texts: Iterable[str], architecture: str) -> list[bytes]:
     """The machine code of each text, for an architecture such as `gfx1100` or `gfx90a:sramecc+:xnack-`."""
     options = (f"--offload-arch={architecture}", *_OPTIONS)
     version = result_of(library().hipRuntimeGetVersion)  # `hiprtcVersion` does not tell releases apart.
