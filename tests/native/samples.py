@@ -1,5 +1,6 @@
 """Functions that use each construct of the compiler. Most note what happens, in order, in their last argument."""
 
+import collections
 import threading
 import weakref
 
@@ -127,6 +128,23 @@ def calls(x, y, notes):
     notes.append(parameters(x, y, 1, 2, flag=x, other=y))
     notes.append(sorted(x, key=str, reverse=True))
     return parameters(*x), parameters(x, *y, flag=1), x.count(y), parameters(a=x)
+
+
+def callee(a, b=2, *rest, flag=3):
+    return a + b, rest, flag
+
+
+def direct_calls(x, y, notes):
+    notes.append((callee(x, y), callee(x, y, [x], y), callee(y, x, flag=[y])))
+    return callee(x), callee() if x == 3 else None
+
+
+def lookups(x, y, notes):
+    notes.append((isinstance(x, float), isinstance(y, object), isinstance(Derived(), Slotted), len(range(9000))))
+    for table in ({1: [x]}, collections.OrderedDict({1: [x]})):
+        notes.append((table.get(x), table.setdefault(y, [y]), table.get(y), TABLE.get(y)))
+    collections.deque().append(x)
+    return x.get(y) if x == 3 else None
 
 
 def parameters(a, b=2, *rest, flag=False, **options):

@@ -7,9 +7,11 @@ import itertools
 import sys
 import threading
 import types
+from unittest import mock
 
 import pytest
 
+from brazier._native import statements
 from brazier._native.installing import obstacle
 from tests.native import samples
 
@@ -24,22 +26,26 @@ NOTING.remove(samples.attributes)
 
 
 def twins(*functions):
-    """Native copies, which leave the originals as they are."""
+    """Native copies, which leave the originals as they are. They call one another, and not the originals."""
+    scope = dict(vars(samples))
     copies = [
-        types.FunctionType(each.__code__, each.__globals__, each.__name__, each.__defaults__, each.__closure__)
+        types.FunctionType(each.__code__, scope, each.__name__, each.__defaults__, each.__closure__)
         for each in functions
     ]
     for twin, function in zip(copies, functions, strict=True):
         twin.__kwdefaults__ = function.__kwdefaults__
+        scope[twin.__name__] = twin
     for version in compiled(copies):
         version.install()
     return copies
 
 
-@pytest.fixture(scope="module")
-def twin_of():
-    functions = [*NOTING, samples.attributes, samples.parameters, samples.read, samples.endless, samples.atomic]
-    return dict(zip(functions, twins(*functions), strict=True))
+@pytest.fixture(scope="module", params=["native", "hottest"])
+def twin_of(request):
+    functions = [samples.callee, samples.parameters, *NOTING]
+    functions += [samples.attributes, samples.read, samples.endless, samples.atomic]
+    with mock.patch.object(statements, "HOTTEST", {each.__code__ for each in functions if request.param == "hottest"}):
+        return dict(zip(functions, twins(*functions), strict=True))
 
 
 def outcome(function, *args, **kwargs):

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import itertools
-import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from brazier._autodiff.tape import Node
 from brazier._core.memo import Memo
-from brazier._core.native import native
+from brazier._core.native import hottest
 from brazier._ops.backward import Step
 from brazier._ops.signature import Boxed, Signature, Spec
 
-_time = operator.attrgetter("time")
 #: Takes the place of a node at which a pass stops, and whose hooks and rule must not run.
 _END = Node(None, ())
 
@@ -32,27 +30,37 @@ class Pass(NamedTuple):
 
 
 class _Known(NamedTuple):
-    """What the structure of a tape decides."""
+    """What the structure of a tape decides. Nodes are given by their places in its outline."""
 
     steps: Boxed
-    saves: list[bool]
+    #: For each step, its node, or else None for an end.
+    nodes: list[int | None]
+    seeded: tuple[int | None, ...]
+    wanted: list[int]
+    saving: list[int]
     is_ordinary: bool
 
 
 _KNOWN: Memo[tuple[Any, ...], _Known] = Memo(256)
 
 
-@native
-def _reachable(roots: Sequence[Node], ends: Collection[Node]) -> list[Node]:
-    nodes = [root for root in dict.fromkeys(roots) if root not in ends] if ends or len(roots) > 1 else [*roots]
-    seen: set[Node | None] = {None, *nodes, *ends}
+@hottest
+def _outline(roots: Sequence[Node], ends: Collection[Node]) -> tuple[dict[Node, int], list[Any]]:
+    """Numbers the nodes as they are found, and lists all that decides their steps, but for their times."""
+    nodes, places, links = [*dict.fromkeys(roots)], {}, []
     for node in nodes:
+        places[node] = len(places)
+    for node in nodes:
+        if len(ends) and node in ends:
+            links.append(None)
+            continue
+        links.append(node.signature)  # It tells how many sources follow, so they need no separator.
+        links.append(node.kept)
         for source in node.sources:
-            if source not in seen:
-                seen.add(source)
+            links.append(None if source is None else places.setdefault(source, len(nodes)))
+            if len(places) > len(nodes):
                 nodes.append(source)  # type: ignore[arg-type]
-    nodes.sort(key=_time, reverse=True)
-    return nodes
+    return places, links
 
 
 def boundary(roots: Sequence[Node], since: int) -> dict[Node, Spec]:
@@ -78,7 +86,7 @@ def _leading_to(targets: Collection[Node], nodes: list[Node]) -> list[Node]:
     return [node for node in nodes if node in useful]
 
 
-@native
+@hottest
 def plan_pass(
     roots: Sequence[Node], specs: Sequence[Spec], targets: Collection[Node] | None, stops: bool = False
 ) -> Pass:
@@ -86,30 +94,55 @@ def plan_pass(
 
     With `stops`, it is part of a larger pass, and leaves the targets and all behind them to that.
     """
-    nodes = _reachable(roots, targets or () if stops else ())
-    if stops:
-        reached = {*roots, *[source for node in nodes for source in node.sources]}
-        wanted = [node for node in targets or () if node in reached]
-        nodes = _leading_to(targets or (), nodes + wanted)
-    elif targets is None:
-        wanted = [node for node in nodes if node.watch is not None and node.watch.keeps_grad]
+    places, links = _outline(roots, targets or () if stops else ())
+    found = list(places)
+    if targets is None:
+        chosen = [places[node] for node in found if node.watch is not None and node.watch.keeps_grad]
     else:
-        nodes = _leading_to(targets, nodes)
-        wanted = [node for node in nodes if node in targets]
-    place: Callable[[Any], int | None] = dict(zip(nodes, itertools.count())).get
-    if stops:
-        nodes[len(nodes) - len(wanted) :] = [_END] * len(wanted)
-    seeded, chosen = tuple(map(place, roots)), tuple(map(place, wanted))
-    # A signature tells how many sources its node has, so they need no separators.
-    sources = [place(source) for node in nodes for source in node.sources]
-    key = (*[node.signature for node in nodes], *[node.kept for node in nodes], *sources, seeded, chosen, *specs)
+        chosen = [places[node] for node in (targets if stops else found) if node in places and node in targets]
+    times = [node.time for node in found]
+    order = sorted(range(len(found)), key=times.__getitem__, reverse=True)
+    key = (*links, tuple(order), tuple(chosen), tuple([places[root] for root in roots]), stops, targets is None, *specs)
     if (known := _KNOWN.get(key)) is None:
-        signatures = key[: len(nodes)]
-        links = [(node.signature, node.kept, *map(place, node.sources)) for node in nodes]
-        steps = _steps(links, dict(zip(seeded, specs, strict=True)), chosen)
-        is_ordinary = all(each is None or (type(each) is Signature and not each.is_complex) for each in signatures)
-        known = _KNOWN.keep(key, _Known(Boxed(steps), [bool(step.saved) for step in steps], is_ordinary))
-    return Pass(nodes, known.steps, seeded, wanted, list(itertools.compress(nodes, known.saves)), known.is_ordinary)
+        nodes = [found[n] for n in order]
+        known = _KNOWN.keep(key, _converted(nodes, places, roots, specs, [found[n] for n in chosen], targets, stops))
+    return Pass(
+        [_END if n is None else found[n] for n in known.nodes],
+        known.steps,
+        known.seeded,
+        [found[n] for n in known.wanted],
+        [found[n] for n in known.saving],
+        known.is_ordinary,
+    )
+
+
+def _converted(
+    nodes: list[Node],
+    places: dict[Node, int],
+    roots: Sequence[Node],
+    specs: Sequence[Spec],
+    wanted: list[Node],
+    targets: Collection[Node] | None,
+    stops: bool,
+) -> _Known:
+    """`nodes` are all that were found, the latest first."""
+    ends = wanted if stops else []
+    if targets is not None:
+        nodes = _leading_to(targets, [node for node in nodes if not (stops and node in targets)] + ends)
+    wanted = ends or sorted(wanted, key=lambda node: -node.time)
+    step_of: Callable[[Any], int | None] = dict(zip(nodes, itertools.count())).get
+    inner = nodes[: len(nodes) - len(ends)]
+    links = [(node.signature, node.kept, *map(step_of, node.sources)) for node in inner + [_END] * len(ends)]
+    seeded = tuple(map(step_of, roots))
+    steps = _steps(links, dict(zip(seeded, specs, strict=True)), list(map(step_of, wanted)))
+    return _Known(
+        Boxed(steps),
+        [*[places[node] for node in inner], *[None] * len(ends)],
+        seeded,
+        [places[node] for node in wanted],
+        [places[node] for node, step in zip(nodes, steps, strict=True) if step.saved],
+        all(each is None or (type(each) is Signature and not each.is_complex) for each, *_ in links),
+    )
 
 
 def _steps(links: Sequence[tuple[Any, ...]], specs: dict[Any, Spec], wanted: Collection[Any]) -> tuple[Step, ...]:

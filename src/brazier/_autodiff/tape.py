@@ -6,12 +6,13 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from brazier._core.native import native
+from brazier._core.native import hottest, native
 from brazier._ops.signature import Signature
 from brazier._ops.value import Value
 
 #: Orders nodes and writes among themselves.
-tick: Callable[[], int] = itertools.count(1).__next__
+_CLOCK = itertools.count(1)
+tick: Callable[[], int] = _CLOCK.__next__
 _new = object.__new__
 
 
@@ -47,7 +48,7 @@ class Node:
     #: The user's line that made it. It is set only in anomaly mode.
     origin: Any
 
-    @native
+    @hottest
     def __init__(
         self, signature: Any, sources: Sequence[Node | None], kept: tuple[int, ...] = (), saved: Any = ()
     ) -> None:
@@ -58,7 +59,7 @@ class Node:
         self.kept = kept
         #: Each is a value, a recipe, a number, or a view as (its signature, its base). None once they are freed.
         self.saved: Sequence[Any] | None = saved
-        self.time = tick()
+        self.time = next(_CLOCK)
         self.watch: Watch | None = None
 
     def name(self) -> str:
@@ -91,7 +92,7 @@ def operands_to_keep(signature: Signature, needs: int) -> tuple[int, ...]:
     return signature.kept.setdefault(needs, tuple(sorted(kept.union(signature.numbers))))
 
 
-@native
+@hottest
 def saved_values(*nodes: Node) -> list[Any]:
     """The nodes' saved operands, as values and numbers. Raises if one is gone, as PyTorch does."""
     values = []

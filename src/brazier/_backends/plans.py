@@ -24,6 +24,7 @@ from brazier._runtime.pool import Block, size_class
 
 _LOG = logging.getLogger("brazier.plan")
 _HISTORY, _GENERAL_PLANS, _BINDINGS, _FAMILIES = 6, 16, 1024, 512
+_RUNS_TO_SETTLE = 8
 
 
 class Table:
@@ -110,21 +111,28 @@ class PlanCache:
         self._device, self.target, self._compile = device, target, compile
         self._bindings: Memo[tuple[Any, ...], Any] = Memo(_BINDINGS)
         self._families: Memo[tuple[Any, ...], _Family] = Memo(_FAMILIES)
+        #: How many more runs it takes until the sizes of heavy ops no longer count as changing.
+        self.unsettled = 0
 
     @native
     def binding(self, trace: Trace, blocks: Sequence[Block], dead: bytes, wanted: tuple[int, ...]) -> Any:
         """What runs a trace. `dead` marks the inputs that nothing else holds, and `wanted` the results still held."""
+        if self.unsettled:
+            self.unsettled -= 1
         key = (tuple(trace.log), wanted, dead, tuple([block.order for block in blocks]))
         return self._bindings.get(key) or self._bindings.keep(key, self._bind(trace, blocks, key))
 
     def _bind(self, trace: Trace, blocks: Sequence[Block], key: tuple[Any, ...]) -> Any:
         log, wanted, dead, orders = key
         outline = (tuple([entry if type(entry) is int else entry.form for entry in log]), *key[1:])
+        signatures = [entry for entry in log if type(entry) is not int]
+        if outline in self._families and any(each.op.flops(*each.inputs, *each.attrs) for each in signatures):
+            self.unsettled = _RUNS_TO_SETTLE
         family = self._families.get(outline) or self._families.keep(outline, _Family())
         specs = [block.spec for block in blocks]
         return family.bind(
             specs,
-            [entry for entry in log if type(entry) is not int],
+            signatures,
             lambda: Request(self._device, trace.ops(), list(map(Source, specs, orders, map(bool, dead))), wanted),
             self.target,
             self._compile,

@@ -15,7 +15,7 @@ from weakref import ref
 from brazier._backends.trace import Trace
 from brazier._core import profiling
 from brazier._core.device import Device
-from brazier._core.native import is_atomic, native
+from brazier._core.native import hottest, is_atomic, native
 from brazier._native import INSTALLER
 from brazier._ops.op import Array
 from brazier._ops.signature import NUMBERS, Signature, Spec
@@ -40,7 +40,7 @@ def bounds_of(array: Array, spec: Spec) -> tuple[int, int] | None:
     return None
 
 
-@native
+@hottest
 def _can_read(trace: Trace, inputs: Sequence[Any], buffer_type: type) -> bool:
     """Whether each value is either the trace's own or stored."""
     for x in inputs:
@@ -89,35 +89,7 @@ class RecordingBackend(Backend):
     def after_fork_in_child(self) -> None:
         self._lock._at_fork_reinit()  # type: ignore[attr-defined]
 
-    @native
-    def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
-        result = self._record(self._current.trace, signature, inputs, False)  # Always None while it is interpreted.
-        return self._run_with_lock(signature, inputs) if result is None else result
-
-    @native
-    def _run_with_lock(self, signature: Signature, inputs: Sequence[Any]) -> Any:
-        with self._lock:
-            if self._is_busy:
-                raise RuntimeError(_REENTERED)
-            self._is_busy = True
-            try:
-                trace = self._trace_for(signature)
-                if not _can_read(trace, inputs, self._buffer_type):
-                    self._compute_inputs(trace, inputs)
-                return self._record(trace, signature, inputs, True)
-            finally:
-                self._is_busy = False
-
-    def _compute_inputs(self, trace: Trace, inputs: Sequence[Any]) -> None:
-        bases = [x[1] if type(x) is tuple else x for x in inputs]
-        values = [x for x in bases if type(x) is Value and x.trace is not trace]
-        for value in values:
-            if value.buffer is None:
-                self._advance(value.trace)
-        for value in values:  # Only now, as running one trace can show that another's results are errors.
-            self._computed(value)
-
-    @native
+    @hottest
     def _record(self, trace: Any, signature: Signature, inputs: Sequence[Any], has_lock: bool) -> Any:
         """Adds an op to a trace. Without the lock, it gives None unless that is all there is to do, and is safe."""
         if not has_lock and not (
@@ -167,6 +139,35 @@ class RecordingBackend(Backend):
             trace.heavy_ops += 1
         return value if values is None else values
 
+    @hottest
+    def run(self, signature: Signature, inputs: Sequence[Any]) -> Any:
+        # Named through the class, it is called directly. It always gives None while it is interpreted.
+        result = RecordingBackend._record(self, self._current.trace, signature, inputs, False)
+        return self._run_with_lock(signature, inputs) if result is None else result
+
+    @native
+    def _run_with_lock(self, signature: Signature, inputs: Sequence[Any]) -> Any:
+        with self._lock:
+            if self._is_busy:
+                raise RuntimeError(_REENTERED)
+            self._is_busy = True
+            try:
+                trace = self._trace_for(signature)
+                if not _can_read(trace, inputs, self._buffer_type):
+                    self._compute_inputs(trace, inputs)
+                return self._record(trace, signature, inputs, True)
+            finally:
+                self._is_busy = False
+
+    def _compute_inputs(self, trace: Trace, inputs: Sequence[Any]) -> None:
+        bases = [x[1] if type(x) is tuple else x for x in inputs]
+        values = [x for x in bases if type(x) is Value and x.trace is not trace]
+        for value in values:
+            if value.buffer is None:
+                self._advance(value.trace)
+        for value in values:  # Only now, as running one trace can show that another's results are errors.
+            self._computed(value)
+
     @contextlib.contextmanager
     def recording_into(self, trace: Trace | None) -> Iterator[None]:
         """Sets this thread's trace aside. Ops go into the given one, which never runs by itself, or into a new one."""
@@ -190,7 +191,7 @@ class RecordingBackend(Backend):
             length = len(trace.log)
             if length >= _LONG and (length >= _TOO_LONG or signature.form is trace.log[0].form):
                 self._advance(trace)
-            elif signature.seconds and trace.heavy_ops in self.early_cuts and self._is_worth_cutting(trace):
+            elif signature.seconds and trace.heavy_ops in self.early_cuts and self._is_worth_cutting(trace, signature):
                 self._advance(trace, is_early=True)
                 self._lead = max(trace.lead - length * _SECONDS_PER_ENTRY, 0) + trace.seconds
         if trace is None or trace.run is not None:
@@ -206,7 +207,7 @@ class RecordingBackend(Backend):
             trace.lines.append((len(trace.results), profiling.users_line()))
         return trace
 
-    def _is_worth_cutting(self, trace: Trace) -> bool:
+    def _is_worth_cutting(self, trace: Trace, signature: Signature) -> bool:
         """Whether the trace is worth a launch of its own, and the device would otherwise soon have nothing to do."""
         recording = len(trace.log) * _SECONDS_PER_ENTRY
         is_due = trace.lead <= self.most_lead_per_cut * recording

@@ -15,14 +15,15 @@ from brazier._backends.trace import Trace
 from brazier._core import profiling, settings
 from brazier._core.device import Device
 from brazier._core.errors import index_error
-from brazier._core.native import native
+from brazier._core.memo import Memo
+from brazier._core.native import hottest, native
 from brazier._core.shapes import Order
 from brazier._fusion.planner import Plan
 from brazier._kernels.target import Target
 from brazier._ops.convolution import CONVOLUTION, filter_order
 from brazier._ops.elementwise import COPY
 from brazier._ops.op import Array
-from brazier._ops.signature import NUMBERS, Signature, Spec, signature_of
+from brazier._ops.signature import NUMBERS, Form, Signature, Spec, signature_of
 from brazier._ops.value import Value
 from brazier._runtime.pool import Block, Pool, size_class
 
@@ -37,7 +38,7 @@ def hold(value: Value, block: Any) -> Value:
     return value
 
 
-@native
+@hottest
 def _hand_out(trace: Trace, values: list[Value], blocks: list[Block], table: Table) -> None:
     for value, home, order in zip(values, table.homes, table.orders, strict=True):
         block = blocks[home]
@@ -81,6 +82,8 @@ class StreamBackend(RecordingBackend):
         self.forget_plans()
         self._unfinished: Trace | None = None
         self._uploaded = 0
+        #: Where traces have been cut early: the length, and the form of the next op.
+        self._cuts: Memo[tuple[int, Form], bool] = Memo(1 << 10)
 
     def forget_plans(self) -> None:
         self._plans = PlanCache(self.device, self.target, lambda plan, table: self.compile(plan, table))
@@ -154,6 +157,12 @@ class StreamBackend(RecordingBackend):
         return value.buffer.bounds if type(value.buffer) is Block else None
 
     # Running
+
+    def _is_worth_cutting(self, trace: Trace, signature: Signature) -> bool:
+        """While sizes change, no new place is cut. Each size that crossed a threshold would compile kernels."""
+        place = (len(trace.log), signature.form)
+        is_allowed = place in self._cuts or not self._plans.unsettled
+        return is_allowed and super()._is_worth_cutting(trace, signature) and self._cuts.keep(place, True)
 
     def _advance(self, trace: Trace, *, is_early: bool = False) -> list[Exception]:
         is_recording, self._is_busy = self._is_busy, True

@@ -3,11 +3,13 @@
 import contextlib
 import os
 from collections.abc import Callable
+from types import CodeType
 from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 MARKED: list[Any] = []
+HOTTEST: set[CodeType] = set()
 #: When each of their files was last changed, as of its import.
 STAMPS: dict[str, int] = {}
 
@@ -19,6 +21,12 @@ def native(function: F) -> F:
         with contextlib.suppress(OSError):
             STAMPS[path] = os.stat(path).st_mtime_ns
     return function
+
+
+def hottest(function: F) -> F:
+    """Like `native`, with its helpers inlined. It runs in half the instructions, and compiles ten times more slowly."""
+    HOTTEST.add(function.__code__)
+    return native(function)
 
 
 def is_atomic() -> bool:

@@ -13,7 +13,7 @@ interpreter's loop and frames, and reads and writes `__slots__` directly. It dif
 |---|---|
 | `installing`, `linking` | when to compile, and how machine code takes a function's place |
 | `statements`, `expressions` | Python's syntax tree to LLVM assembly |
-| `scopes` | which variables can live in registers |
+| `parameters`, `scopes` | how a body gets its arguments, and which variables can live in registers |
 | `emitter` | blocks, reference counts, and what to undo after an error |
 | `objects.ll` | the helpers that the machine code calls |
 """

@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from brazier._native.parameters import Shape
+
+#: A call of a helper whose usual path is a few instructions.
+_SHORT_CALL = re.compile(
+    r"(?m)call \w+ @(decref|assign|[gs]et_attribute|is_of_class|truth|length|item_at|append|push|iterate|advance|boxed"
+    r"|as_tuple|lookup|resume_collecting)\(.*\)$"
+)
 
 
 class Ref(NamedTuple):
@@ -38,6 +47,8 @@ class Library:
         self.constants: list[Any] = []
         self.declarations: set[str] = set()
         self.sites = 0
+        #: The symbol of each function that has been translated, and how its body is called.
+        self.bodies: dict[Any, tuple[str, Shape]] = {}
         self._places: dict[int, str] = {}
 
     def place_of(self, constant: Any) -> str:
@@ -68,10 +79,11 @@ class Emitter:
         self._is_open = True
         self._most_arguments = 1
 
-    def body(self, prologue: str, epilogue: str) -> str:
+    def body(self, prologue: str, epilogue: str, *, inlines: bool) -> str:
         """The epilogue must have the block `failed`."""
         arguments = f"%arguments = alloca ptr, i64 {self._most_arguments}"
-        return "\n".join([arguments, *self._allocations, prologue, *self._lines, *self._landings, epilogue])
+        usual = "\n".join([arguments, *self._allocations, prologue, *self._lines, epilogue])
+        return "\n".join([_SHORT_CALL.sub(r"\g<0> alwaysinline", usual) if inlines else usual, *self._landings, ""])
 
     # Instructions and blocks
 

@@ -31,6 +31,8 @@ _SIGNED = {ast.Lt: "slt", ast.LtE: "sle", ast.Eq: "eq", ast.NotEq: "ne", ast.Gt:
 _LITERAL = (ast.Constant, ast.Tuple, ast.Slice, ast.UnaryOp, ast.BinOp, ast.operator, ast.unaryop, ast.Load)
 _NEEDS_A_FRAME = (ast.NamedExpr, ast.Lambda, ast.Yield, ast.YieldFrom, ast.Await)
 _ARGUMENTS_OFFSET = -(1 << 63)  # PY_VECTORCALL_ARGUMENTS_OFFSET
+#: The methods of lists and dicts that `objects.ll` has, with the number of their arguments.
+_METHODS = {("append", 1), ("get", 1), ("setdefault", 2)}
 _UNKNOWN = object()
 
 
@@ -70,7 +72,7 @@ class Expressions(ast.NodeVisitor):
         return SyntaxError(f"{self.function.__qualname__} cannot be native, because of `{ast.unparse(node)}`.")
 
     def known(self, node: Any) -> Any:
-        """The object, if it is a global, a literal, or a built-in method of a global."""
+        """The object, if it is a global, a literal, a built-in method of a global, or a compiled one of a class."""
         if isinstance(node, ast.Name):
             scope = self.function.__globals__
             return _UNKNOWN if node.id in self.variables else (scope if node.id in scope else vars(builtins))[node.id]
@@ -80,6 +82,8 @@ class Expressions(ast.NodeVisitor):
             return True
         if isinstance(node, ast.Attribute):
             owner = self.known(node.value)
+            if isinstance(owner, type) and isinstance(function := vars(owner).get(node.attr), FunctionType):
+                return function if function in self.out.library.bodies else _UNKNOWN
             method = getattr(owner, node.attr, None) if owner is object or isinstance(owner, dict) else None
             return method if isinstance(method, BuiltinMethodType) else _UNKNOWN
         if all(isinstance(part, _LITERAL) for part in ast.walk(node)):
@@ -90,7 +94,7 @@ class Expressions(ast.NodeVisitor):
         if (known := self.known(node)) is not _UNKNOWN:
             return self.out.constant(known)
         if self._is_count(node):
-            return self.out.new("PyLong_FromSsize_t", f"i64 {self._count(node)}")
+            return self.out.new("boxed", f"i64 {self._count(node)}")
         return super().visit(node)
 
     def generic_visit(self, node: ast.AST) -> Ref:
@@ -212,8 +216,11 @@ class Expressions(ast.NodeVisitor):
                 holds = out.value(f"icmp {_SIGNED[type(operator)]} i64 {self._count(left)}, {self._count(right)}")
                 out.branch(holds, yes, no)
             case ast.Call(callee, [value, kind], []) if self.known(callee) is isinstance:
-                test = "is_of_class" if type(self.known(kind)) is type else "PyObject_IsInstance"
-                out.branch(out.test(test, self.visit(value), self.visit(kind)), yes, no)
+                if type(self.known(kind)) is type:
+                    is_one = out.test("is_of_class", self.visit(value), self.visit(kind), out.library.new_site())
+                else:
+                    is_one = out.test("PyObject_IsInstance", self.visit(value), self.visit(kind))
+                out.branch(is_one, yes, no)
             case _:
                 out.branch(out.test("truth", self.visit(node)), yes, no)
 
@@ -256,7 +263,7 @@ class Expressions(ast.NodeVisitor):
         result = self._filled("new_list", node.elts[:plain])
         for item in node.elts[plain:]:
             if not isinstance(item, ast.Starred):
-                self.out.test("PyList_Append", Ref(result.register), self.visit(item))
+                self.out.test("push", Ref(result.register), self.visit(item))
             elif isinstance(item.value, ast.ListComp):
                 self._append_all(Ref(result.register), item.value)
             else:
@@ -272,14 +279,14 @@ class Expressions(ast.NodeVisitor):
             ):
                 return self._mapped(firsts, item, clause)
             case [ast.Starred(only)]:
-                return self.out.new("PySequence_Tuple", self.visit(only))
+                return self.out.new("as_tuple", self.visit(only))
         return self.out.new("PySequence_Tuple", self.visit_List(node))
 
     def _mapped(self, firsts: Sequence[ast.expr], item: ast.expr, clause: ast.comprehension) -> Ref:
         """`(*firsts, *[item for ...])`, with no list in between."""
         out = self.out
         items = [self.visit(each) for each in firsts]
-        source = out.new("PySequence_Tuple", self.visit(clause.iter))
+        source = out.new("as_tuple", self.visit(clause.iter))
         result = out.new("longer_tuple", out.array(items), f"i64 {len(items)}", Ref(source.register))
         given, count = out.value(f"call ptr @tuple_items({source})"), out.value(f"call i64 @size_of({source})")
         gaps = out.element(out.value(f"call ptr @tuple_items({result})"), len(items))
@@ -317,7 +324,7 @@ class Expressions(ast.NodeVisitor):
     def _append_all(self, result: Ref, node: ast.ListComp) -> None:
         def nest(clauses: Sequence[ast.comprehension]) -> None:
             if not clauses:
-                self.out.test("PyList_Append", result, self.visit(node.elt))
+                self.out.test("push", result, self.visit(node.elt))
                 return
             clause, skipped = clauses[0], self.out.label()
 
@@ -342,8 +349,8 @@ class Expressions(ast.NodeVisitor):
             flagged = f"i64 {count + _ARGUMENTS_OFFSET}"
             return out.new("PyObject_Vectorcall", callee, out.array(arguments), flagged, names, using=arguments)
         name, operands = self.name(on), [callee, *arguments]
-        if on == "append" and count == len(arguments) == 1:
-            return out.new("append", name, out.array(operands), using=operands)
+        if (on, count) in _METHODS and not keywords:
+            return out.new(on, name, *operands)
         return out.new(
             "call_method", name, out.array(operands), f"i64 {count + 1}", names, out.library.new_site(), using=operands
         )
@@ -360,10 +367,23 @@ class Expressions(ast.NodeVisitor):
             return self._spread_call(node)
         if len(node.args) == 1 and not keywords and (result := self._built_in(known, node.args[0])):
             return result
+        if isinstance(known, FunctionType) and not keywords and (result := self._direct_call(known, node.args)):
+            return result
         is_method = isinstance(node.func, ast.Attribute) and known is _UNKNOWN
         callee = self.visit(node.func.value if is_method else node.func)  # type: ignore[attr-defined]
         arguments = [self.visit(each) for each in (*node.args, *[keyword.value for keyword in node.keywords])]
         return self._call(callee, arguments, keywords, on=node.func.attr if is_method else "")  # type: ignore[attr-defined]
+
+    def _direct_call(self, callee: FunctionType, nodes: Sequence[ast.expr]) -> Ref | None:
+        """Of a function that was translated earlier. So such calls cannot recurse, and need not count their depth."""
+        out = self.out
+        symbol, shape = out.library.bodies.get(callee, ("", None))
+        if shape is None or shape.has_options or not shape.takes(len(nodes)):
+            return None
+        given = [self.visit(each) for each in nodes[: shape.positional]]
+        rest = [self._filled("new_tuple", nodes[shape.positional :])] if shape.has_rest else []
+        arguments = [*given, *map(out.constant, shape.defaults[len(given) :]), *rest]
+        return out.new(symbol, "ptr null", out.array(arguments), "i64 0", using=arguments)
 
     def _spread_call(self, node: ast.Call) -> Ref:
         match node.keywords:
@@ -388,6 +408,8 @@ class Expressions(ast.NodeVisitor):
             return out.own(kind.register)
         if callee is object.__new__ and isinstance(self.known(argument), type):
             return out.new("PyType_GenericAlloc", self.visit(argument), "i64 0")
+        if isinstance(callee, BuiltinMethodType) and isinstance(callee.__self__, dict) and callee.__name__ == "get":
+            return out.new("lookup", out.constant(callee.__self__), self.visit(argument))
         if callee is tuple:
             return self.visit_Tuple(ast.Tuple([ast.Starred(argument)]))
         return out.new("PyWeakref_NewRef", self.visit(argument), "ptr null") if callee is weakref.ref else None

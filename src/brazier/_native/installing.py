@@ -55,6 +55,10 @@ class Installer:
             self._entries = _BUSY if settings.NATIVE else 0
             self.switch(is_native=True)
 
+    def hurry(self) -> None:
+        """Compiles now, for a device that would soon wait for Python."""
+        self.note_work(_BUSY)
+
     def switch(self, *, is_native: bool) -> None:
         """A function that is running meanwhile ends as it began."""
         if self._lock.locked():  # Another thread is at it.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import inspect
 import re
 import sys
 import threading
@@ -13,7 +12,8 @@ from types import CodeType, FunctionType, MemberDescriptorType, MethodDescriptor
 from typing import Any, NamedTuple
 
 from brazier._native.emitter import Library
-from brazier._native.statements import Parameters, translate
+from brazier._native.parameters import Parameters, Shape
+from brazier._native.statements import translate
 from brazier._runtime.cpu import jit
 
 #: What `objects.ll` finds under these names.
@@ -26,6 +26,8 @@ _OBJECTS = {
     "member_descriptor": MemberDescriptorType,
     "method_descriptor": MethodDescriptorType,
     "float": float,
+    "dict": dict,
+    "integers": tuple(range(-2048, 8192)),
     "dict_name": "__dict__",
     "value_error": ValueError,
 }
@@ -36,7 +38,6 @@ define internal ptr @entry{n}(ptr %function, ptr %given, i64 %count, ptr %keywor
 ret ptr %result
 }}
 """
-_MOST_PARAMETERS = 30  # See `enter`.
 _METH_FASTCALL, _TP_GETATTRO = 0x80, 58
 _WORD = ctypes.c_size_t
 
@@ -69,22 +70,9 @@ class Version(NamedTuple):
             _WORD.from_address(id(self.function) + FunctionType.__basicsize__ - 16).value = self.vectorcall
 
 
-def _entry(function: FunctionType, number: int, body: str, library: Library) -> str:
-    code, parameters = function.__code__, Parameters.of(function.__code__)
-    has_rest, has_options = (bool(code.co_flags & flag) for flag in (inspect.CO_VARARGS, inspect.CO_VARKEYWORDS))
-    keywords = function.__kwdefaults__ or {}
-    needs_keyword = len(keywords) < len(parameters.by_keyword)
-    if len(parameters.names()) > _MOST_PARAMETERS or has_options > has_rest or needs_keyword:
-        raise SyntaxError(f"{function.__qualname__} cannot be native, because of its parameters.")
-    required = len(parameters.positional) - len(function.__defaults__ or ())
-    defaults = [
-        *[None] * required,
-        *(function.__defaults__ or ()),
-        *[keywords[name] for name in parameters.by_keyword],
-        *[cell.cell_contents for cell in function.__closure__ or ()],
-    ]
-    shape = (required, len(parameters.positional), len(defaults), int(has_rest), int(has_options))
-    return _ENTRY.format(*shape, library.row(defaults), n=number, body=body)
+def _entry(number: int, body: str, shape: Shape, library: Library) -> str:
+    counts = (shape.required, shape.positional, len(shape.defaults), int(shape.has_rest), int(shape.has_options))
+    return _ENTRY.format(*counts, library.row(shape.defaults), n=number, body=body)
 
 
 def _forwarding(code: CodeType, body: Any) -> CodeType:
@@ -115,10 +103,12 @@ def _text(functions: Sequence[FunctionType], library: Library) -> str:
     parts = [re.sub(rf"@({'|'.join(_OBJECTS)})\b", lambda name: library.place_of(_OBJECTS[name[1]]), helpers)]
     bodies: dict[CodeType, str] = {}
     for number, function in enumerate(functions):
+        shape = Shape.of(function)
         if function.__code__ not in bodies:
             bodies[function.__code__] = f"body{number}"
             parts.append(translate(function, f"body{number}", library))
-        parts.append(_entry(function, number, bodies[function.__code__], library))
+        library.bodies[function] = bodies[function.__code__], shape
+        parts.append(_entry(number, *library.bodies[function], library))
     table = ", ".join(f"ptr @{bodies[each.__code__]}, ptr @entry{number}" for number, each in enumerate(functions))
     return "\n".join(
         [

@@ -4,7 +4,7 @@
 ; Of CPython's layouts it knows an object's header, a list, a tuple and a member descriptor.
 
 %Object = type { i32, i32, ptr }  ; the reference count, which is negative if it is immortal; unused; the type
-%List = type { %Object, i64, ptr }
+%List = type { %Object, i64, ptr, i64 }  ; its length, its items, and how many there is room for
 %MemberDescriptor = type { %Object, ptr, ptr, ptr, ptr }  ; its class, two names, its definition
 %MemberDefinition = type { ptr, i32, i64, i32 }  ; name, kind, offset, flags
 ; One place in the source that names an attribute: the classes met there, each with what was found of it; and the
@@ -31,6 +31,7 @@ declare i64 @PyThreadState_GetID(ptr)
 declare i64 @PyType_GetFlags(ptr)
 declare ptr @PyDict_GetItemWithError(ptr, ptr)
 declare ptr @PyDict_New()
+declare ptr @PyDict_SetDefault(ptr, ptr, ptr)
 declare ptr @PyErr_Occurred()
 declare ptr @PyException_GetTraceback(ptr)
 declare ptr @PyIter_Next(ptr)
@@ -69,19 +70,25 @@ declare void @_Py_Dealloc(ptr)
 
 define internal ptr @incref(ptr %x) alwaysinline {
   %count = load i32, ptr %x
-  %step = call i32 @step_of(i32 %count)
-  %more = add i32 %count, %step
+  %stays = call i1 @is_immortal(i32 %count)
+  br i1 %stays, label %done, label %mortal
+mortal:
+  %more = add i32 %count, 1
   store i32 %more, ptr %x
+  br label %done
+done:
   ret ptr %x
 }
 
 define internal void @decref(ptr %x) {
   %count = load i32, ptr %x
-  %step = call i32 @step_of(i32 %count)
-  %fewer = sub i32 %count, %step
+  %stays = call i1 @is_immortal(i32 %count)
+  br i1 %stays, label %alive, label %mortal
+mortal:
+  %fewer = sub i32 %count, 1
   store i32 %fewer, ptr %x
   %is_dead = icmp eq i32 %fewer, 0
-  br i1 %is_dead, label %dead, label %alive
+  br i1 %is_dead, label %dead, label %alive, !prof !1
 dead:
   tail call void @_Py_Dealloc(ptr %x)
   ret void
@@ -89,13 +96,11 @@ alive:
   ret void
 }
 
-; 1, or 0 for the count of an immortal object.
-define internal i32 @step_of(i32 %count) alwaysinline {
+define internal i1 @is_immortal(i32 %count) alwaysinline {
   %has_immortals = load i1, ptr @has_immortals
-  %is_immortal = icmp slt i32 %count, 0
-  %stays = and i1 %has_immortals, %is_immortal
-  %step = select i1 %stays, i32 0, i32 1
-  ret i32 %step
+  %is_negative = icmp slt i32 %count, 0
+  %result = and i1 %has_immortals, %is_negative
+  ret i1 %result
 }
 
 define internal ptr @type_of(ptr %x) alwaysinline {
@@ -111,19 +116,55 @@ define internal i1 @has_type(ptr %x, ptr %place_of_type) alwaysinline {
   ret i1 %is_same
 }
 
-; `isinstance`, for a class with no metaclass. Only an object that fails is asked for its `__class__`, as a proxy has one.
-define internal i32 @is_of_class(ptr %x, ptr %class) {
-  %type = call ptr @type_of(ptr %x)
-  %inherits = call i32 @PyType_IsSubtype(ptr %type, ptr %class)
+; `isinstance`, for a class with no metaclass.
+define internal i32 @is_of_class(ptr %x, ptr %class, ptr %site) {
+start:
+  %answer = call i64 @quickly_remembered(ptr %site, ptr %x)
+  %inherits = icmp eq i64 %answer, 1
+  br i1 %inherits, label %yes, label %unsure
+yes:
+  ret i32 1
+unsure:
+  %result = tail call i32 @is_of_class_after_all(ptr %x, ptr %class, ptr %site)
+  ret i32 %result
+}
+
+; An object of another class is asked for its `__class__`, as a proxy has one.
+define internal i32 @is_of_class_after_all(ptr %x, ptr %class, ptr %site) noinline {
   %is_float = call i1 @has_type(ptr %x, ptr @float)
-  %is_one = icmp ne i32 %inherits, 0
-  %is_settled = or i1 %is_one, %is_float
-  br i1 %is_settled, label %settled, label %general
-settled:
+  %type = call ptr @type_of(ptr %x)
+  br i1 %is_float, label %float, label %general
+float:
+  %inherits = tail call i32 @PyType_IsSubtype(ptr %type, ptr %class)
   ret i32 %inherits
 general:
+  call i64 @remembered(ptr %site, ptr %x, ptr %class, ptr @find_ancestor)
   %result = tail call i32 @PyObject_IsInstance(ptr %x, ptr %class)
   ret i32 %result
+}
+
+define internal i64 @find_ancestor(ptr %type, ptr %class) {
+  %inherits = call i32 @PyType_IsSubtype(ptr %type, ptr %class)
+  %wide = zext i32 %inherits to i64
+  ret i64 %wide
+}
+
+; An integer. The slots of a trace come from a table, which saves making them, and makes comparing them quick.
+define internal ptr @boxed(i64 %number) {
+  %table = load ptr, ptr @integers
+  %count = call i64 @size_of(ptr %table)
+  %position = add i64 %number, 2048
+  %is_listed = icmp ult i64 %position, %count
+  br i1 %is_listed, label %listed, label %general
+listed:
+  %items = call ptr @tuple_items(ptr %table)
+  %place = getelementptr ptr, ptr %items, i64 %position
+  %item = load ptr, ptr %place
+  call ptr @incref(ptr %item)
+  ret ptr %item
+general:
+  %result = tail call ptr @PyLong_FromSsize_t(i64 %number)
+  ret ptr %result
 }
 
 define internal void @resume_collecting(i32 %was_collecting) {
@@ -174,6 +215,19 @@ done:
   ret void
 }
 
+define internal void @open_variable(ptr %variable) alwaysinline {
+  %none = load ptr, ptr @none
+  call ptr @incref(ptr %none)
+  store ptr %none, ptr %variable
+  ret void
+}
+
+define internal void @close_variable(ptr %variable) alwaysinline {
+  %x = load ptr, ptr %variable
+  call void @decref(ptr %x) alwaysinline
+  ret void
+}
+
 ; Takes over the reference to `x`.
 define internal void @assign(ptr %variable, ptr %x) {
   %old = load ptr, ptr %variable
@@ -221,8 +275,8 @@ full:
 define internal i64 @quickly_remembered(ptr %site, ptr %x) alwaysinline {
   %type = call ptr @type_of(ptr %x)
   %first = load ptr, ptr %site
-  %is_first = icmp eq ptr %first, %type
-  br i1 %is_first, label %one, label %not_first
+  %is_another = icmp ne ptr %first, %type
+  br i1 %is_another, label %not_first, label %one, !prof !1
 one:
   %first_at = getelementptr %Site, ptr %site, i64 0, i32 0, i64 0, i32 1
   %first_answer = load i64, ptr %first_at
@@ -315,30 +369,27 @@ other:
 }
 
 define internal ptr @get_attribute(ptr %x, ptr %name, ptr %site) {
+start:
   %offset = call i64 @quickly_remembered(ptr %site, ptr %x)
-  %is_slot = icmp sgt i64 %offset, 0
-  br i1 %is_slot, label %slot, label %other
+  %is_no_slot = icmp sle i64 %offset, 0
+  br i1 %is_no_slot, label %other, label %slot, !prof !1
 slot:
   %place = getelementptr i8, ptr %x, i64 %offset
   %value = load ptr, ptr %place
-  %is_set = icmp ne ptr %value, null
-  br i1 %is_set, label %set, label %general
+  %is_unset = icmp eq ptr %value, null
+  br i1 %is_unset, label %other, label %set, !prof !1
 set:
   call ptr @incref(ptr %value)
   ret ptr %value
 other:
-  %is_general = icmp eq i64 %offset, 0
-  br i1 %is_general, label %general, label %unusual
-general:
-  %result = tail call ptr @PyObject_GetAttr(ptr %x, ptr %name)
-  ret ptr %result
-unusual:
-  %found = tail call ptr @get_unusual(ptr %x, ptr %name, ptr %site)
+  %found = tail call ptr @get_unusual(ptr %x, ptr %name, ptr %site, i64 %offset)
   ret ptr %found
 }
 
-define internal ptr @get_unusual(ptr %x, ptr %name, ptr %site) noinline {
+define internal ptr @get_unusual(ptr %x, ptr %name, ptr %site, i64 %quick) noinline {
 start:
+  switch i64 %quick, label %general [ i64 -2, label %find  i64 -1, label %local ]
+find:
   %offset = call i64 @remembered(ptr %site, ptr %x, ptr %name, ptr @find_readable)
   switch i64 %offset, label %slot [ i64 0, label %general  i64 -1, label %local ]
 slot:
@@ -346,7 +397,7 @@ slot:
   %in_slot = load ptr, ptr %place
   br label %looked
 local:
-  %in_dict = call ptr @threads_own(ptr %x, ptr %name, ptr %site)
+  %in_dict = call ptr @threads_own(ptr %x, ptr %name, ptr %site) alwaysinline
   br label %looked
 looked:
   %value = phi ptr [ %in_slot, %slot ], [ %in_dict, %local ]
@@ -400,8 +451,8 @@ keep:
 
 define internal i32 @set_attribute(ptr %x, ptr %name, ptr %site, ptr %value) {
   %offset = call i64 @quickly_remembered(ptr %site, ptr %x)
-  %is_slot = icmp sgt i64 %offset, 0
-  br i1 %is_slot, label %slot, label %other
+  %is_no_slot = icmp sle i64 %offset, 0
+  br i1 %is_no_slot, label %other, label %slot, !prof !1
 slot:
   %place = getelementptr i8, ptr %x, i64 %offset
   %old = load ptr, ptr %place
@@ -410,18 +461,13 @@ slot:
   %was_set = icmp ne ptr %old, null
   br i1 %was_set, label %replaced, label %done
 replaced:
-  %zero = tail call i32 @drop_old(ptr %old)
-  ret i32 %zero
+  call void @decref(ptr %old)
+  br label %done
 done:
   ret i32 0
 other:
   %status = tail call i32 @set_unusual(ptr %x, ptr %name, ptr %site, ptr %value)
   ret i32 %status
-}
-
-define internal i32 @drop_old(ptr %old) noinline {
-  call void @decref(ptr %old) alwaysinline
-  ret i32 0
 }
 
 define internal i32 @set_unusual(ptr %x, ptr %name, ptr %site, ptr %value) noinline {
@@ -609,16 +655,55 @@ done:
   ret ptr %tuple
 }
 
-; `arguments[0].append(arguments[1])`
-define internal ptr @append(ptr %name, ptr %arguments) {
-  %x = load ptr, ptr %arguments
-  %is_list = call i1 @has_type(ptr %x, ptr @list)
-  br i1 %is_list, label %list, label %general
-list:
-  %place = getelementptr ptr, ptr %arguments, i64 1
-  %item = load ptr, ptr %place
-  %status = call i32 @PyList_Append(ptr %x, ptr %item)
-  %has_failed = icmp slt i32 %status, 0
+define internal ptr @as_tuple(ptr %x) {
+  %is_tuple = call i1 @has_type(ptr %x, ptr @tuple)
+  br i1 %is_tuple, label %tuple, label %general
+tuple:
+  call ptr @incref(ptr %x)
+  ret ptr %x
+general:
+  %result = tail call ptr @PySequence_Tuple(ptr %x)
+  ret ptr %result
+}
+
+; Appends to a plain list.
+define internal i32 @push(ptr %list, ptr %item) {
+  %size_at = getelementptr %List, ptr %list, i64 0, i32 1
+  %items_at = getelementptr %List, ptr %list, i64 0, i32 2
+  %room_at = getelementptr %List, ptr %list, i64 0, i32 3
+  %size = load i64, ptr %size_at
+  %room = load i64, ptr %room_at
+  %is_full = icmp sge i64 %size, %room
+  br i1 %is_full, label %grow, label %fits, !prof !1
+fits:
+  %items = load ptr, ptr %items_at
+  %place = getelementptr ptr, ptr %items, i64 %size
+  call ptr @incref(ptr %item)
+  store ptr %item, ptr %place
+  %longer = add i64 %size, 1
+  store i64 %longer, ptr %size_at
+  ret i32 0
+grow:
+  %status = tail call i32 @PyList_Append(ptr %list, ptr %item)
+  ret i32 %status
+}
+
+; `dict.get`
+define internal ptr @lookup(ptr %dict, ptr %key) {
+  %found = call ptr @PyDict_GetItemWithError(ptr %dict, ptr %key)
+  %is_missing = icmp eq ptr %found, null
+  br i1 %is_missing, label %missing, label %present
+present:
+  call ptr @incref(ptr %found)
+  ret ptr %found
+missing:
+  %result = tail call ptr @none_unless_failed()
+  ret ptr %result
+}
+
+define internal ptr @none_unless_failed() noinline {
+  %error = call ptr @PyErr_Occurred()
+  %has_failed = icmp ne ptr %error, null
   br i1 %has_failed, label %failed, label %done
 done:
   %none = load ptr, ptr @none
@@ -626,8 +711,64 @@ done:
   ret ptr %none
 failed:
   ret ptr null
+}
+
+; Methods that are quick if `x` is a plain list or dict.
+
+define internal ptr @method_of_any(ptr %name, ptr %x, ptr %first, ptr %second, i64 %count) noinline {
+  %arguments = alloca [3 x ptr]
+  %first_at = getelementptr ptr, ptr %arguments, i64 1
+  %second_at = getelementptr ptr, ptr %arguments, i64 2
+  store ptr %x, ptr %arguments
+  store ptr %first, ptr %first_at
+  store ptr %second, ptr %second_at
+  %result = call ptr @PyObject_VectorcallMethod(ptr %name, ptr %arguments, i64 %count, ptr null)
+  ret ptr %result
+}
+
+define internal ptr @append(ptr %name, ptr %x, ptr %item) {
+  %is_list = call i1 @has_type(ptr %x, ptr @list)
+  br i1 %is_list, label %list, label %general
+list:
+  %status = call i32 @push(ptr %x, ptr %item) alwaysinline
+  %has_failed = icmp slt i32 %status, 0
+  br i1 %has_failed, label %failed, label %done, !prof !1
+done:
+  %none = load ptr, ptr @none
+  call ptr @incref(ptr %none)
+  ret ptr %none
+failed:
+  ret ptr null
 general:
-  %result = tail call ptr @PyObject_VectorcallMethod(ptr %name, ptr %arguments, i64 2, ptr null)
+  %result = tail call ptr @method_of_any(ptr %name, ptr %x, ptr %item, ptr null, i64 2)
+  ret ptr %result
+}
+
+define internal ptr @get(ptr %name, ptr %x, ptr %key) {
+  %is_dict = call i1 @has_type(ptr %x, ptr @dict)
+  br i1 %is_dict, label %dict, label %general
+dict:
+  %found = tail call ptr @lookup(ptr %x, ptr %key)
+  ret ptr %found
+general:
+  %result = tail call ptr @method_of_any(ptr %name, ptr %x, ptr %key, ptr null, i64 2)
+  ret ptr %result
+}
+
+define internal ptr @setdefault(ptr %name, ptr %x, ptr %key, ptr %default) {
+  %is_dict = call i1 @has_type(ptr %x, ptr @dict)
+  br i1 %is_dict, label %dict, label %general
+dict:
+  %found = call ptr @PyDict_SetDefault(ptr %x, ptr %key, ptr %default)
+  %has_failed = icmp eq ptr %found, null
+  br i1 %has_failed, label %done, label %present
+present:
+  call ptr @incref(ptr %found)
+  br label %done
+done:
+  ret ptr %found
+general:
+  %result = tail call ptr @method_of_any(ptr %name, ptr %x, ptr %key, ptr %default, i64 3)
   ret ptr %result
 }
 

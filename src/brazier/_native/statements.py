@@ -6,58 +6,38 @@ import ast
 import inspect
 import textwrap
 from collections.abc import Callable, Sequence
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any, NamedTuple
 
-from brazier._core.native import is_atomic
+from brazier._core.native import HOTTEST, is_atomic
 from brazier._native.emitter import Duty, Library, Ref
 from brazier._native.expressions import Expressions
+from brazier._native.parameters import Parameters
 from brazier._native.scopes import confined, names_in
 
 _EPILOGUE = """
 returned:
-%result = load ptr, ptr %variables
+%result = load ptr, ptr %variable0
 call ptr @incref(ptr %result)
 br label %left
 failed:
 br label %left
 left:
 %outcome = phi ptr [ %result, %returned ], [ null, %failed ]
-{resume}
-call void @close_variables(ptr %variables, i64 {count})
+{closing}
 ret ptr %outcome
 """
-
-
-class Parameters(NamedTuple):
-    """A function's parameters. Its body takes them in this order, with its closure's variables among them."""
-
-    positional: tuple[str, ...]
-    by_keyword: tuple[str, ...]
-    closure: tuple[str, ...]
-    #: The names of `*args` and then `**kwargs`, as far as it has them.
-    gathering: tuple[str, ...]
-
-    @classmethod
-    def of(cls, code: CodeType) -> Parameters:
-        named = code.co_argcount + code.co_kwonlyargcount
-        gathering = bool(code.co_flags & inspect.CO_VARARGS) + bool(code.co_flags & inspect.CO_VARKEYWORDS)
-        names = code.co_varnames
-        return cls(
-            names[: code.co_argcount], names[code.co_argcount : named], code.co_freevars, names[named:][:gathering]
-        )
-
-    def names(self) -> list[str]:
-        return [name for group in self for name in group]
 
 
 def translate(function: FunctionType, symbol: str, library: Library) -> str:
     """The function's body, with the signature of a built-in function that takes its arguments in an array."""
     definition: Any = ast.parse(textwrap.dedent(inspect.getsource(function.__code__))).body[0]
     ast.increment_lineno(definition, function.__code__.co_firstlineno - 1)
-    body = _Statements(function, library).translated(definition.body)
-    # A body is little but calls, so LLVM's quick way gives nearly the same code in a third of the time.
-    return f"define internal ptr @{symbol}(ptr %self, ptr %given, i64 %count) optnone noinline {{\n{body}}}\n"
+    inlines = function.__code__ in HOTTEST
+    body = _Statements(function, library).translated(definition.body, inlines=inlines)
+    # Otherwise a body is little but calls, so LLVM's quick way gives nearly the same code in a third of the time.
+    effort = "noinline" if inlines else "optnone noinline"
+    return f"define internal ptr @{symbol}(ptr %self, ptr %given, i64 %count) {effort} {{\n{body}}}\n"
 
 
 class _Loop(NamedTuple):
@@ -75,7 +55,7 @@ class _Statements(Expressions):
         self._caught: list[Ref] = []
         self._confined: set[str] = set()
 
-    def translated(self, statements: Sequence[ast.stmt]) -> str:
+    def translated(self, statements: Sequence[ast.stmt], *, inlines: bool) -> str:
         out, nodes = self.out, [node for statement in statements for node in ast.walk(statement)]
         parameters = Parameters.of(self.function.__code__)
         self._confined = confined(statements).difference(parameters.names())
@@ -91,16 +71,24 @@ class _Statements(Expressions):
                 self.variables[name] = argument
         self._run(statements)
         out.jump("returned")
-        prologue = [
-            f"%variables = alloca ptr, i64 {self._variable_count}",
-            *[f"%variable{n} = getelementptr ptr, ptr %variables, i64 {n}" for n in range(self._variable_count)],
-            f"call void @open_variables(ptr %variables, i64 {self._variable_count})",
-        ]
-        resume = ""
+        opening, closing = (self._in_registers if inlines else self._in_an_array)()
         if any(isinstance(node, ast.Name) and node.id == is_atomic.__name__ for node in nodes):
-            prologue.append("%was_collecting = call i32 @PyGC_Disable()")
-            resume = "call void @resume_collecting(i32 %was_collecting)"
-        return out.body("\n".join(prologue), _EPILOGUE.format(count=self._variable_count, resume=resume))
+            opening.append("%was_collecting = call i32 @PyGC_Disable()")
+            closing.insert(0, "call void @resume_collecting(i32 %was_collecting)")
+        return out.body("\n".join(opening), _EPILOGUE.format(closing="\n".join(closing)), inlines=inlines)
+
+    def _in_an_array(self) -> tuple[list[str], list[str]]:
+        """The code that makes the variables, and the code that releases them."""
+        count = self._variable_count
+        places = [f"%variable{n} = getelementptr ptr, ptr %variables, i64 {n}" for n in range(count)]
+        opening = [f"%variables = alloca ptr, i64 {count}", f"call void @open_variables(ptr %variables, i64 {count})"]
+        return opening + places, [f"call void @close_variables(ptr %variables, i64 {count})"]
+
+    def _in_registers(self) -> tuple[list[str], list[str]]:
+        places = [f"%variable{n}" for n in range(self._variable_count)]
+        opening = [f"{place} = alloca ptr" for place in places]
+        opening += [f"call void @open_variable(ptr {place})" for place in places]
+        return opening, [f"call void @close_variable(ptr {place})" for place in places]
 
     def _run(self, statements: Sequence[ast.stmt]) -> None:
         with self.scope():
@@ -225,7 +213,7 @@ class _Statements(Expressions):
 
     def _return(self, node: ast.Return) -> None:
         result = self.out.take(self.visit(node.value or ast.Constant(None)))
-        self.out.do(f"call void @assign(ptr %variables, ptr {result})")
+        self.out.do(f"call void @assign(ptr %variable0, ptr {result})")
         self.out.unwind(0)
         self.out.jump("returned")
 

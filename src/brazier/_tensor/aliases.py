@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from brazier._autodiff.modes import MODE
 from brazier._autodiff.tape import new_node
 from brazier._core.memo import Memo
-from brazier._core.native import native
+from brazier._core.native import hottest, native
 from brazier._core.shapes import Shape, Size, dense_strides, reshaped_strides, with_size
 from brazier._ops.chains import VIEW, Chain
 from brazier._ops.op import Op
@@ -140,7 +140,7 @@ def find_move(x: Tensor, build: Builder, args: tuple[Any, ...]) -> Move:
     return move
 
 
-@native
+@hottest
 def follow(x: Tensor, move: Move) -> Tensor:
     """The view of `x` that a move leads to."""
     result, link = alias(x), x._link

@@ -12,7 +12,7 @@ from brazier._autodiff.modes import MODE
 from brazier._autodiff.tape import Node, new_node, operands_to_keep
 from brazier._core.device import Device
 from brazier._core.dtypes import DType, Number
-from brazier._core.native import native
+from brazier._core.native import hottest, native
 from brazier._core.shapes import Size
 from brazier._ops.elementwise import Elementwise
 from brazier._ops.op import Op, Operand
@@ -76,7 +76,7 @@ def set_tensor_class(cls: type[Tensor]) -> None:
     _tensor_class = cls
 
 
-@native
+@hottest
 def wrap(value: Value, node: Node | None = None) -> Tensor:
     """A new tensor that holds a value."""
     tensor = _new(_tensor_class)
@@ -88,7 +88,7 @@ def wrap(value: Value, node: Node | None = None) -> Tensor:
     return tensor
 
 
-@native
+@hottest
 def alias(x: Tensor, cls: type | None = None) -> Any:
     """A tensor with the same elements as `x`, now and after any write, and with no tie to the tape."""
     tensor: Any = _new(_tensor_class) if cls is None else _new(cls)
@@ -155,7 +155,7 @@ def _with_host_scalars_moved(op: Op, operands: Sequence[Any]) -> list[Any] | Non
     return [x.to(device) if isinstance(x, TensorBase) else x for x in operands]  # type: ignore[attr-defined]
 
 
-@native
+@hottest
 def apply(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
     """Applies an op to tensors and numbers: checks it, hands it to the device, and puts it on the tape."""
     if MODE.interceptors:
@@ -182,7 +182,8 @@ def apply(op: Op, attrs: tuple[Any, ...], *operands: Any) -> Any:
             bit += bit
     if needs and not op.has_gradient:
         return op.decompose(*operands, *signature.attrs)
-    result, node = signature.run(signature, inputs), None
+    run = signature.run
+    result, node = run(signature, inputs), None
     if needs:
         kept = signature.kept.get(needs)
         if kept is None:

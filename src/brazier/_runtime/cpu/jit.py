@@ -55,6 +55,8 @@ def optimised(text: str, machine: Any, *, inlines: bool = False) -> Any:
         passes.add_always_inliner_pass()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
+    if inlines:
+        passes.add_jump_threading_pass()
     passes.add_loop_rotate_pass()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
