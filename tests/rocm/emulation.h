@@ -23,13 +23,19 @@ constexpr unsigned WARP = 32, MOST_THREADS = 1024, STACK_BYTES = 64 << 10, SHARE
 
 struct Barrier { unsigned members, waiting, passes; };
 
-extern "C" void kernel(const long long* words);
+// These follow the kernel's text, as the type of its one argument varies.
+void call_kernel(const void* argument);
+template <class T> T argument_of(void (*)(T));
+#define DEFINE_CALLER \
+  using Argument = decltype(argument_of(kernel)); \
+  void call_kernel(const void* argument) { kernel(*(const Argument*)argument); } \
+  extern "C" int argument_bytes() { return sizeof(Argument); }
 __align__(1024) unsigned char shared[SHARED_BYTES];
 static struct { unsigned x; } threadIdx, blockIdx, gridDim;
 static ucontext_t scheduler, threads[MOST_THREADS];
 static Barrier block, warps[MOST_THREADS / WARP];
 static bool finished[MOST_THREADS], advanced;
-static const long long* table;
+static const void* table;
 
 static void arrive(Barrier& barrier) {
   unsigned pass = barrier.passes;
@@ -51,7 +57,7 @@ template <class T> T __shfl_xor(T x, unsigned mask, unsigned width) {
 }
 
 static void run_thread() {
-  kernel(table);
+  call_kernel(table);
   block.members--, warps[threadIdx.x / WARP].members--;
   finished[threadIdx.x] = advanced = true;
 }
@@ -77,7 +83,7 @@ static bool run_block(unsigned count, char* stacks) {
 }
 
 // Returns false after a deadlock, or a write to more shared memory than the launch asked for.
-extern "C" bool run_grid(unsigned blocks, unsigned count, unsigned shared_bytes, const long long* words) {
+extern "C" bool run_grid(unsigned blocks, unsigned count, unsigned shared_bytes, const void* words) {
   char* stacks = (char*)malloc(count * STACK_BYTES);
   bool ok = true;
   table = words, gridDim.x = blocks;

@@ -52,7 +52,7 @@ def compile_for_host(text, folder):
     if not path.exists():
         options = ["-std=c++20", "-w", "-fwrapv", "-fno-strict-aliasing", "-shared", "-fPIC", "-fno-gnu-unique"]
         command = ["g++", *options, "-include", Path(__file__).with_name("emulation.h"), "-xc++", "-", "-o", path]
-        result = subprocess.run(command, input=text, capture_output=True, text=True)
+        result = subprocess.run(command, input=f"{text}\nDEFINE_CALLER", capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
     return bytes(path)
 
@@ -214,7 +214,7 @@ class MockHip:
         (stream, arguments, extra), (module, device) = rest, self.objects[function]
         assert (device, y, z, thread_y, thread_z, extra) == (self._device, 1, 1, 1, 1, None)
         assert 0 < threads <= 1024 and 0 < blocks * threads < 1 << 32
-        words = ctypes.c_void_p(ctypes.cast(arguments, ctypes.POINTER(ctypes.POINTER(ctypes.c_void_p)))[0][0])
+        words = ctypes.string_at(ctypes.c_void_p.from_address(arguments).value, self.objects[module].argument_bytes())
         self.grids.append(blocks)
         self._queue(stream, run)
 

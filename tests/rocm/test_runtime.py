@@ -118,11 +118,17 @@ def test_a_failure_is_named_and_cleared(mock):
     assert x.tolist() == [1, 2]
 
 
-def test_a_forked_child_is_refused(monkeypatch):
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
+def test_a_forked_child_is_refused():
     x = bz.tensor([1], device="rocm")
-    with monkeypatch.context() as patch, pytest.raises(bz.DeviceError, match="spawn"):
-        patch.setattr(os, "getpid", lambda: -1)
-        x.tolist()
+    if (child := os.fork()) == 0:
+        try:
+            x.item()
+        except bz.DeviceError as error:
+            os._exit("spawn" not in str(error))
+        finally:
+            os._exit(1)
+    assert (os.waitpid(child, 0)[1], x.item()) == (0, 1)
 
 
 def test_too_much_shared_memory_is_refused():

@@ -1,7 +1,8 @@
 """What `cuda` and `rocm` share: plans are compiled from C++, and replayed as graphs once they repeat.
 
 Kernels read all their arguments from a table in device memory, and those whose number of tasks varies run on any
-grid. So one graph serves every run of a plan: a run copies the table and launches the graph.
+grid. So one graph serves every run of a plan: a run copies the table and launches the graph. A plan that is
+too short for a graph saves that copy, by passing the arguments with its launches.
 """
 
 from __future__ import annotations
@@ -42,6 +43,9 @@ _MAP_WORDS = 16
 _MOST_LEADING = 3
 #: An early start saves a launch about a microsecond, but its blocks then start at a lower rate.
 _MOST_OVERLAPPING = 4096
+#: A graph of so few launches would save nothing.
+_TOO_FEW_FOR_A_GRAPH = 2
+_MOST_GIVEN_WORDS = 256
 
 
 def _address(array: Array) -> int:
@@ -55,6 +59,7 @@ class Variant(NamedTuple):
     needs_long_indices: bool
     any_grid: bool
     overlaps: bool
+    given_words: int = 0
 
     @classmethod
     def of(cls, launch: Launch) -> Variant:
@@ -65,11 +70,17 @@ class Variant(NamedTuple):
 
     def source(self, printer: type[Printer]) -> Source:
         function = self.kernel.build(lang.Dialect(dtypes.int64 if self.needs_long_indices else dtypes.int32, True))
-        source = printer(function, overlaps=self.overlaps).source(any_grid=self.any_grid)
+        source = printer(function, overlaps=self.overlaps, given_words=self.given_words).source(any_grid=self.any_grid)
         for stage, report in (("ir", function), ("code", source.text)):
             if stage in settings.DEBUG:
                 settings.show(stage, str(report))
         return source
+
+
+def _is_short(plan: Plan) -> bool:
+    """Whether its launches carry their words themselves."""
+    are_small = all(not each.maps and len(each.parameters) < _MOST_GIVEN_WORDS for each in plan.launches)
+    return len(plan.launches) <= _TOO_FEW_FOR_A_GRAPH and are_small
 
 
 class _Executable:
@@ -93,9 +104,10 @@ class _Executable:
         self.places = np.array(places, np.intp)
         self.staged = np.zeros(len(self.places), np.int64)
         self.staged_at = _address(self.staged)
-        self.words_at, self._words = pool.reserve(self.staged.nbytes)
+        self.is_short = _is_short(plan)
+        self.words_at, self._words = (self.staged_at, None) if self.is_short else pool.reserve(self.staged.nbytes)
         self._pointers = self.words_at + 8 * np.array(starts, np.int64)
-        self._arguments = _address(self._pointers) + 8 * np.arange(len(starts))
+        self._arguments = self._pointers if self.is_short else _address(self._pointers) + 8 * np.arange(len(starts))
         self._arguments_at = _address(self._arguments)
         self.pack = struct.Struct(table.format).pack
         #: What the words on the device were made from.
@@ -110,6 +122,7 @@ class _Executable:
     def bind(self, sizes: Sizes) -> _Binding:
         return _Binding(self, sizes)
 
+    @native
     def launch(self, position: int, blocks: int, receipts: list[Any]) -> None:
         self.context.launch(self.codes[position], max(blocks, 1), self._arguments_at + 8 * position, receipts)
 
@@ -152,6 +165,7 @@ class _Binding:
         ):
             executable.graph = None  # It would be right, but on too few blocks.
 
+    @native
     def _left(self) -> range:
         return range(0) if self.replayed else range(len(self.launched), len(self.sizes.tasks))
 
@@ -168,7 +182,7 @@ class _Binding:
             for position in self._left()[: max(executable.leading - len(self.launched), 0)]:
                 executable.launch(position, tasks[position], self.launched)
             executable.context.place(executable.context.checked)
-        if len(self._left()) == len(tasks) - executable.leading > 2 and executable.runs > 1:
+        if len(self._left()) == len(tasks) - executable.leading > _TOO_FEW_FOR_A_GRAPH and executable.runs > 1:
             if executable.graph is None:
                 executable.grids = list(tasks)
                 executable.graph = executable.context.capture(executable.launch_rest)
@@ -204,6 +218,9 @@ class DriverBackend(QueuedBackend):
     def compile(self, plan: Plan, table: Table) -> _Executable:
         self.context.enter()
         variants = [Variant.of(launch) for launch in plan.launches]
+        if _is_short(plan):
+            pairs = zip(variants, plan.launches, strict=True)
+            variants = [variant._replace(given_words=1 + len(launch.parameters)) for variant, launch in pairs]
         codes = {variant: self._codes[variant] for variant in variants if variant in self._codes}
         missing = [variant for variant in dict.fromkeys(variants) if variant not in codes]
         missing.sort(key=lambda variant: -variant.kernel.threads)  # The products take longest, so they start first.
@@ -229,10 +246,11 @@ class DriverBackend(QueuedBackend):
         if executable.sent != (sent := (binding.sizes, binding.arena, changing)):  # A steady loop often repeats them.
             executable.sent = ()
             binding.word_bytes[: len(changing)] = changing
-            binding.words.take(executable.places, out=executable.staged, mode="clip")
+            binding.words.take(executable.places, None, executable.staged, "clip")
             if binding.addends is not None:
                 executable.staged += binding.addends
-            self._send_table(executable.words_at, executable.staged_at, executable.staged.nbytes)
+            if not executable.is_short:
+                self._send_table(executable.words_at, executable.staged_at, executable.staged.nbytes)
             executable.sent = sent
         self._has_led = executable.leading > 0
         binding.launched, binding.replayed = [], []

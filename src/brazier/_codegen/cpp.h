@@ -4,3 +4,4 @@ typedef unsigned char u8; typedef unsigned short u16; typedef unsigned int u32; 
 #define INLINE __device__ __forceinline__
 
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Run { T x[N]; };
+template <int N> struct Words { i64 x[N]; };

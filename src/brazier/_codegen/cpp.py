@@ -83,11 +83,13 @@ class Printer(LanePrinter):
         "commit_copies": "commit_copies",
     }
 
-    def __init__(self, function: Function, *, overlaps: bool = False) -> None:
+    def __init__(self, function: Function, *, overlaps: bool = False, given_words: int = 0) -> None:
         super().__init__()
         self.function = function
         #: Whether the kernel may start before the one ahead of it has ended, where the hardware can do that.
         self.overlaps = overlaps
+        #: How many words come with the launch itself, or 0 if they are in the device's memory.
+        self.given_words = given_words
         self.registers: dict[int, Lanes] = {}
         self.shared_bytes = 0
         self.count = 0
@@ -106,7 +108,7 @@ class Printer(LanePrinter):
 
     def word(self, position: int) -> str:
         """An expression that reads one of the launch's words."""
-        return f"words[{position}]"
+        return f"words.x[{position}]" if self.given_words else f"words[{position}]"
 
     def prologue(self) -> list[str]:
         """The statements between reading the arguments and touching any other memory."""
@@ -121,10 +123,11 @@ class Printer(LanePrinter):
         # The braces keep a jump from passing a declaration in the label's scope.
         body = ["{", *self.lines, "} task_done:;"] if _RETURN in self.lines else self.lines
         bounds = f"{function.threads}, {self.occupancy()}" if function.resident else function.threads
+        words = f"Words<{self.given_words}>" if self.given_words else "i64* __restrict__"
         lines = [
             *self.headers(),
             "extern __shared__ __align__(1024) u8 shared[];",
-            f'extern "C" __global__ void __launch_bounds__({bounds}) {SYMBOL}(const i64* __restrict__ words) {{',
+            f'extern "C" __global__ void __launch_bounds__({bounds}) {SYMBOL}(const {words} words) {{',
             *arguments,
             *[f"i64 tasks = {self.word(0)};"] * any_grid,
             *self.prologue(),

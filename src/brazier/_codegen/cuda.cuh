@@ -31,6 +31,13 @@ INLINE Run<u16, 2> both_to_bfloat16(float a, float b) {
 INLINE float fast_exp2f(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 INLINE float fast_reciprocalf(float x) { float y; asm("rcp.approx.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 INLINE float fast_tanhf(float x) { float y; asm("tanh.approx.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
+INLINE float max_or_nanf(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  float y; asm("max.NaN.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b)); return y;
+#else
+  return a > b || a != a ? a : b;
+#endif
+}
 
 template <class T> INLINE void atomic_add(T* at, T x) { atomicAdd(at, x); }
 INLINE void atomic_add(i64* at, i64 x) { atomicAdd((u64*)at, (u64)x); }

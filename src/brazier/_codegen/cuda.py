@@ -15,7 +15,7 @@ class CudaPrinter(Printer):
     calls = Printer.calls | {"warp_barrier": "__syncwarp"} | {name: name for name in _IN_HOPPER_HEADER}
 
     def word(self, position: int) -> str:
-        return f"early_word(words + {position})" if self.overlaps else super().word(position)
+        return f"early_word(words + {position})" if self.overlaps and not self.given_words else super().word(position)
 
     def prologue(self) -> list[str]:
         return ["await_earlier_kernels();"] * self.overlaps

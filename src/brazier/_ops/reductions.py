@@ -90,7 +90,7 @@ class Extreme(Reduction):
     saves = ((0, OUT),)
 
     def identity(self, dtype: DType) -> Number:
-        return dtype.lowest if self.combine is arithmetic.maximum else dtype.highest
+        return dtype.lowest if self._ufunc is np.maximum else dtype.highest
 
     def infer(self, x: Any, dims: Dims, keepdim: bool) -> Result:
         _require_elements(self.name, x, dims)

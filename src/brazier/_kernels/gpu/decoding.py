@@ -25,11 +25,11 @@ from brazier._ops.transcendental import exp, log
 from brazier._ops.views import RESHAPE, expand, reshape
 
 _INFINITY = float("inf")
-_THREADS, _MOST_PARTS = 128, 64
+_THREADS = 128
 #: A team asks for so many keys before it uses the first.
 _TOGETHER = 4
-#: With fewer keys, joining the parts takes longer than they save.
-_LEAST_KEYS_TO_CUT = 1024
+#: From so many keys on, the most parts. With fewer keys, joining the parts takes longer than they save.
+_PARTS = ((8192, 128), (1024, 16))
 
 
 class _Problem(NamedTuple):
@@ -150,8 +150,9 @@ class Decoding(Routine):
         if query.dtype is dtypes.float64 or not fits or not all(map(_is_aligned, (query, key, value))):
             return None
         biases = [reshape(expand(x, (*rows, keys)), (*batch, 1, keys)) for x in mask]
-        parts = min(ceil_div(8 * self._gpu.processors, current(numel(batch))), _MOST_PARTS)
-        parts = 1 << parts.bit_length() - 1 if keys >= _LEAST_KEYS_TO_CUT else 1
+        most = next((parts for least, parts in _PARTS if keys >= least), 1)
+        # Enough blocks for several rounds, so that a last one which is not full matters little.
+        parts = min(most, 1 << ceil_div(32 * self._gpu.processors, current(numel(batch))).bit_length() - 1)
         out, logs = self(query, key, value, scale, *biases, attrs=(parts,))
         if parts > 1:
             out, logs = _joined(out, logs, (len(batch),))

@@ -9,14 +9,17 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from brazier import _lang as lang
 from brazier._core import dtypes
 from brazier._core.shapes import numel
 from brazier._core.sizes import current
 from brazier._lang import Value
-from brazier._ops.arithmetic import div
+from brazier._ops.arithmetic import div, maximum
 from brazier._ops.elementwise import Elementwise
 from brazier._ops.op import Op
+from brazier._ops.reductions import AMAX, Extreme
 from brazier._ops.transcendental import exp, sigmoid, tanh
 
 _LOG2_E = 1 / math.log(2)
@@ -46,10 +49,14 @@ _EXP = _Rough(exp, lambda x: lang.intrinsic("exp2", x * _LOG2_E))
 _SIGMOID = _Rough(sigmoid, lambda x: lang.intrinsic("fast_reciprocal", 1.0 + lang.intrinsic("fast_exp2", x * -_LOG2_E)))
 _TANH = _Rough(tanh, lambda x: lang.intrinsic("fast_tanh", x))
 _DIV = _Rough(div, _quotient)
+#: It is exact in float32 too: one instruction for each element instead of three.
+_AMAX = Extreme("amax", _Rough(maximum, lambda a, b: lang.intrinsic("max_or_nan", a, b)), np.maximum)
 
 
-def cheaper(op: Op, inputs: Sequence[Any]) -> Any:
+def cheaper(op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
     """The op's result by a cheaper form, or None if it has none for these operands."""
+    if op is AMAX and inputs[0].dtype.widened is dtypes.float32:
+        return _AMAX(*inputs, attrs=attrs)
     if op not in (exp, sigmoid, tanh, div) or not (dtype := op.infer(*inputs)[1]).is_half:
         return None
     if op is div:

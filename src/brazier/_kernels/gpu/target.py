@@ -100,7 +100,7 @@ class GpuTarget(Target):
             return cast(PUT(cast(base, word), cast(values, word), *indices, attrs=attrs), base.dtype)
         if op is PUT and attrs[1] and inputs[0].dtype is dtypes.float64 and not self._gpu.adds_float64:
             return put_in_order(*inputs, lookup=attrs[0])
-        return halves.cheaper(op, inputs) if self._gpu.capability else None
+        return halves.cheaper(op, attrs, inputs) if self._gpu.capability else None
 
     def reduction_parts(self, kept: Extent, reduced: Extent, *, by_columns: bool) -> int:
         if by_columns:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -49,7 +48,7 @@ class CudaContext(Context):
         self.stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
 
     def enter(self) -> None:
-        if os.getpid() != self._process:
+        if self._is_forked:
             raise DeviceError('cuda: a forked process cannot use its parent\'s GPU. Start it with "spawn".')
         checked(driver.cuCtxSetCurrent(self._raw))
 

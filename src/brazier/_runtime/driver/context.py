@@ -56,7 +56,9 @@ class Context(ABC):
 
     def __init__(self) -> None:
         self.unused: list[tuple[Callable[[Any], Any], Any]] = []
-        self._process = os.getpid()
+        self._is_forked = False
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=lambda: setattr(self, "_is_forked", True))
 
     @abstractmethod
     def enter(self) -> None:

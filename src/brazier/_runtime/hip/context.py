@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -52,7 +51,7 @@ class HipContext(Context):
         self.stream = result_of(self._hip.hipStreamCreateWithFlags, Constant.hipStreamNonBlocking)
 
     def enter(self) -> None:
-        if os.getpid() != self._process:
+        if self._is_forked:
             raise DeviceError('rocm: a forked process cannot use its parent\'s GPU. Start it with "spawn".')
         check(self._hip.hipSetDevice(self._index))
 
