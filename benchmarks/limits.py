@@ -61,7 +61,7 @@ def on_gpu(device):
 
         def work(step=step, held=held):
             held[:] = [step()]
-            held[0].device._backend.flush()
+            bz.flush()
 
         for calls, copy in copies.items():
             own = best_seconds(work, bz.synchronize, calls)

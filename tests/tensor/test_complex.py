@@ -73,3 +73,12 @@ def test_what_has_no_complex_meaning_is_refused_at_the_call(device):
         z.floor()
     with pytest.raises(bz.DTypeError, match="the output is complex"):
         z.sum().backward()
+
+
+@pytest.mark.parametrize("name", ["sqrt", "log", "log2", "log10", "div"])
+def test_zeros_infinities_and_the_ends_of_the_range(name, torch):
+    parts = [0.0, -0.0, 1.0, -3.0, 1e-44, 3e38, -2e38, np.inf, -np.inf]
+    z = np.array([complex(re, im) for re in parts for im in parts], np.complex64)
+    operands = [np.full_like(z, 2 + 1j), z] if name == "div" else [z]
+    actual, expected = (getattr(t, name)(*map(t.tensor, operands)).numpy() for t in (bz, torch))
+    np.testing.assert_allclose(actual.view(np.float32), expected.view(np.float32), 1e-5, 1e-37)

@@ -72,3 +72,20 @@ def test_what_has_no_rule_is_refused():
         bz.asin(bz.tensor([1j]))
     with pytest.raises(NotImplementedError, match="no gradient by the exponent"):
         bz.special.zeta(bz.tensor(2.0, requires_grad=True), 1)
+
+
+def test_ldexp_with_exponents_far_out_of_range():
+    x = bz.tensor([0, 1, 5e-324, 2.0**1023, float("inf")], dtype=bz.float64)
+    assert bz.ldexp(x, bz.tensor([5000, -5000, 2090, -2090, -5000])).tolist() == [
+        0,
+        0,
+        2.0**1016,
+        2.0**-1067,
+        float("inf"),
+    ]
+
+
+def test_normalize_writes_to_out():
+    out = bz.empty(1, 2)
+    assert bz.nn.functional.normalize(bz.tensor([[0.0, 4.0]]), out=out) is out
+    assert out.tolist() == [[0, 1]]

@@ -47,7 +47,9 @@ _KNOWN: Memo[tuple[Any, ...], _Known] = Memo(256)
 @hottest
 def _outline(roots: Sequence[Node], ends: Collection[Node]) -> tuple[dict[Node, int], list[Any]]:
     """Numbers the nodes as they are found, and lists all that decides their steps, but for their times."""
-    nodes, places, links = [*dict.fromkeys(roots)], {}, []
+    nodes = [*dict.fromkeys(roots)]
+    places: dict[Node, int] = {}
+    links: list[Any] = []
     for node in nodes:
         places[node] = len(places)
     for node in nodes:

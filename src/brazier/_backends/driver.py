@@ -35,7 +35,7 @@ from brazier._ops.op import Array
 from brazier._ops.signature import Spec
 from brazier._runtime.driver.context import Code, Context, Handle
 from brazier._runtime.driver.staging import Staging
-from brazier._runtime.pool import Block, Pool, size_class
+from brazier._runtime.pool import Allocation, Block, Pool, size_class
 
 #: The words in a tensor map. The first is the tensor's address, so a run can set that without the driver.
 _MAP_WORDS = 16
@@ -105,7 +105,8 @@ class _Executable:
         self.staged = np.zeros(len(self.places), np.int64)
         self.staged_at = _address(self.staged)
         self.is_short = _is_short(plan)
-        self.words_at, self._words = (self.staged_at, None) if self.is_short else pool.reserve(self.staged.nbytes)
+        self._words: Allocation = (self.staged_at, None) if self.is_short else pool.reserve(self.staged.nbytes)
+        self.words_at = self._words[0]
         self._pointers = self.words_at + 8 * np.array(starts, np.int64)
         self._arguments = self._pointers if self.is_short else _address(self._pointers) + 8 * np.arange(len(starts))
         self._arguments_at = _address(self._arguments)

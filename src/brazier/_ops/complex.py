@@ -6,6 +6,7 @@ the gradient. Only the arithmetic on pairs is written here.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -142,8 +143,12 @@ def _product(times: Callable[[Any, Any], Any], a: Any, b: Any) -> _Pair:
 def _divide(a: Any, b: Any) -> _Pair:
     if not isinstance(b, _Pair):
         return _Pair(a.re / b, a.im / b)
-    size = hypot(b.re, b.im)  # Twice by the size, since its square may overflow.
-    return _Pair(b.re / size, -b.im / size) * a / size
+    # Smith's way: by the ratio of the divisor's parts, since their squares may overflow.
+    is_real, is_zero = absolute(b.re) >= absolute(b.im), eq(b.re, 0) & eq(b.im, 0)
+    large, small = where(is_real, b.re, b.im), where(is_real, b.im, b.re)
+    ratio = where(is_zero, 0, small / large)
+    size = where(is_zero, 0, large + small * ratio)
+    return _Pair(where(is_real, 1, ratio), where(is_real, -ratio, -1)) * a / size
 
 
 def _exp(z: _Pair) -> _Pair:
@@ -156,9 +161,21 @@ def _log1p(z: _Pair) -> _Pair:
     return _Pair(size, atan2(z.im, re))
 
 
+def _safe_scale(z: _Pair) -> Any:
+    """A power of 4 after which the size neither overflows nor loses digits."""
+    size = absolute(z.re) + absolute(z.im)
+    return where(size > 1e18, 0.25, where(size < 1e-18, 2.0**54, full(size, (), 1)))
+
+
+def _log(z: _Pair) -> _Pair:
+    scale = _safe_scale(z)
+    return _Pair(log(hypot(z.re * scale, z.im * scale)) - log(scale), atan2(z.im, z.re))
+
+
 def _sqrt(z: _Pair) -> _Pair:
-    large = sqrt((hypot(z.re, z.im) + absolute(z.re)) * 0.5)
-    small = where(eq(large, 0), 0, absolute(z.im) / (2 * large))
+    scale = _safe_scale(z)
+    large = sqrt((hypot(z.re * scale, z.im * scale) + absolute(z.re) * scale) * 0.5) / sqrt(scale)
+    small = where(eq(large, 0), 0, where(eq(absolute(z.im), math.inf), math.inf, absolute(z.im) / (2 * large)))
     re, im = where(z.re < 0, small, large), where(z.re < 0, large, small)
     return _Pair(re, where((z.im < 0) | (1 / z.im < 0), -im, im))
 
@@ -213,8 +230,10 @@ _RULES: dict[str, Callable[..., Any]] = {
     "ne": lambda a, b: ne(a.re, b.re) | ne(a.im, b.im),
     "exp": _exp,
     "expm1": lambda z: _Pair(expm1(z.re) * cos(z.im) - 2 * sin(z.im * 0.5) * sin(z.im * 0.5), _exp(z).im),
-    "log": lambda z: _Pair(log(hypot(z.re, z.im)), atan2(z.im, z.re)),
+    "log": _log,
     "log1p": _log1p,
+    "log2": lambda z: log(z) / math.log(2),
+    "log10": lambda z: log(z) / math.log(10),
     "sqrt": _sqrt,
     "rsqrt": lambda z: 1 / _sqrt(z),
     "sin": _sin,

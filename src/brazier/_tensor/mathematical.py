@@ -210,8 +210,12 @@ def ldexp(input: Tensor, other: Tensor) -> Tensor:
     x = floating(input)
     if other.dtype.is_inexact:
         return x * exp2(other)
-    half = other.long() // 2  # In two steps, as the power alone may overflow.
-    return converted(x * exp2(half._widest()) * exp2((other - half)._widest()), x.dtype)
+    # In three steps, as the power alone may overflow. Past the limit, nothing is left but zeros and infinities.
+    limit = 3 * (1020 if x.device._widest_float is dtypes.float64 else 125)
+    whole = other.long().clamp(-limit, limit)
+    third = whole.div(3, rounding_mode="trunc")
+    step = exp2(third._widest())
+    return converted(x * exp2((whole - 2 * third)._widest()) * step * step, x.dtype)
 
 
 @common_keywords

@@ -23,7 +23,7 @@ class Processor(NamedTuple):
     l2_bytes: int
     #: Whether it has instructions that convert float16.
     converts_half: bool = True
-    #: Whether it multiplies pairs of bfloat16s twice as fast as float32s. Intel's have the instruction, but no faster.
+    #: Whether it multiplies pairs of bfloat16s twice as fast as float32s. That is known only of AMD's.
     multiplies_pairs: bool = False
 
     @property

@@ -9,15 +9,19 @@ from brazier._core.errors import DTypeError, ShapeError
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.promotion import require_floating, result_type
 from brazier._tensor import creation, shaping
+from brazier._tensor.keywords import written_to
 from brazier._tensor.statistics import vector_norm
 from brazier._tensor.tensor import Tensor
 
 
-def normalize(input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12) -> Tensor:
+def normalize(
+    input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12, out: Tensor | None = None
+) -> Tensor:
     """Scales the vectors along `dim` to a p-norm of 1."""
     if not input.dtype.is_complex:
         require_floating("normalize", input)
-    return (input / vector_norm(input, p, dim, keepdim=True).clamp_min(eps)).to(input.dtype)
+    result = (input / vector_norm(input, p, dim, keepdim=True).clamp_min(eps)).to(input.dtype)
+    return result if out is None else written_to(out, result, "normalize")
 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
