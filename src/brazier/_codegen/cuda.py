@@ -17,12 +17,17 @@ class CudaPrinter(Printer):
     def word(self, position: int) -> str:
         return f"early_word(words + {position})" if self.overlaps and not self.given_words else super().word(position)
 
+    def _has(self, op: str) -> bool:
+        return any(instruction.op == op for instruction in walk(self.function.body))
+
     def prologue(self) -> list[str]:
-        return ["await_earlier_kernels();"] * self.overlaps
+        return [] if self._has("await_earlier_kernels") else ["await_earlier_kernels();"] * self.overlaps
+
+    def print_await_earlier_kernels(self, _: Instruction) -> None:
+        self.lines += ["await_earlier_kernels();"] * self.overlaps
 
     def headers(self) -> list[str]:
-        has_gates = any(instruction.op == "open_gate" for instruction in walk(self.function.body))
-        return [header("cpp.h") + header("cuda.cuh"), header("hopper.cuh") if has_gates else ""]
+        return [header("cpp.h") + header("cuda.cuh"), header("hopper.cuh") if self._has("open_gate") else ""]
 
     def occupancy(self) -> str:
         return str(self.function.resident)
@@ -69,6 +74,12 @@ class CudaPrinter(Printer):
         inputs = f'"r"(shared_address({target[0]})), "l"({source[0]}), "r"(shared_address({gate[0]}))'
         inputs += "".join(f', "r"({x[0]})' for x in corner)
         self.lines.append(f'asm volatile("{name} [%0], [%1, {{{places}}}], [%2];" :: {inputs} : "memory");')
+
+    def print_prefetch_box(self, _: Instruction, source: Lanes, *corner: Lanes) -> None:
+        places = ", ".join(f"%{n}" for n in range(1, 1 + len(corner)))
+        inputs = f'"l"({source[0]})' + "".join(f', "r"({x[0]})' for x in corner)
+        name = f"cp.async.bulk.prefetch.tensor.{len(corner)}d.L2.global"
+        self.lines.append(f'asm volatile("{name} [%0, {{{places}}}];" :: {inputs} : "memory");')
 
     def print_limit_registers(self, i: Instruction) -> None:
         count, grows = i.attr

@@ -272,6 +272,8 @@ def _prime(problem: Problem, owned: list[Any], first: Expr, streams: list[Any], 
     if gates is not None and lang.special("thread") == 0:
         for stage in (0, 1):
             lang.open_gate(gates + stage, 1)
+    if gates is not None:
+        lang.await_earlier_kernels()
     if start < stop:
         _request(gates, 0, [*[(tile, first) for tile in owned], *[(tile, start) for tile in streams]])
     if gates is None:
