@@ -26,6 +26,8 @@ CASES = {
     "strided convolution": (lambda x, w: F.conv2d(x, w, stride=2, padding=1), (16, 32, 40, 40), (64, 32, 3, 3)),
     "convolution of three channels": (lambda x, w: F.conv2d(x, w, stride=2, padding=3), (4, 3, 64, 64), (16, 3, 7, 7)),
     "causal attention": (causal, *[(8, 16, 300, 64)] * 3),
+    "causal attention in long steps": (causal, *[(6, 12, 250, 64)] * 3),
+    "masked attention in long steps": (masked, (2, 3, 200, 32), (2, 3, 330, 32), (2, 3, 330, 32)),
     "causal attention with wide heads": (causal, *[(4, 32, 270, 128)] * 3),
     "causal attention with more keys": (causal, (2, 3, 70, 40), (2, 3, 200, 40), (2, 3, 200, 24)),
     "masked attention": (masked, (2, 3, 150, 33), (2, 3, 97, 33), (2, 3, 97, 33)),

@@ -75,12 +75,6 @@ class CudaPrinter(Printer):
         inputs += "".join(f', "r"({x[0]})' for x in corner)
         self.lines.append(f'asm volatile("{name} [%0], [%1, {{{places}}}], [%2];" :: {inputs} : "memory");')
 
-    def print_prefetch_box(self, _: Instruction, source: Lanes, *corner: Lanes) -> None:
-        places = ", ".join(f"%{n}" for n in range(1, 1 + len(corner)))
-        inputs = f'"l"({source[0]})' + "".join(f', "r"({x[0]})' for x in corner)
-        name = f"cp.async.bulk.prefetch.tensor.{len(corner)}d.L2.global"
-        self.lines.append(f'asm volatile("{name} [%0, {{{places}}}];" :: {inputs} : "memory");')
-
     def print_limit_registers(self, i: Instruction) -> None:
         count, grows = i.attr
         self.lines.append(f'asm volatile("setmaxnreg.{"inc" if grows else "dec"}.sync.aligned.u32 {count};");')

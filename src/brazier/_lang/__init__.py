@@ -53,7 +53,6 @@ from brazier._lang.warpgroups import (
     limit_registers,
     multiply_tiles,
     open_gate,
-    prefetch_box,
     publish_shared,
     tensor_map,
 )
@@ -110,7 +109,6 @@ __all__ = [
     "parameter",
     "pieces",
     "pointer_parameter",
-    "prefetch_box",
     "publish_shared",
     "ramp",
     "share_processor",

@@ -53,13 +53,8 @@ def copy_box(target: Pointer, source: Pointer, gate: Pointer, corner: Sequence[E
     active().effect("copy_box", target, source, gate, *map(_word, corner))
 
 
-def prefetch_box(source: Pointer, corner: Sequence[Expr]) -> None:
-    """Starts to bring a box of a `tensor_map` into the L2 cache."""
-    active().effect("prefetch_box", source, *map(_word, corner))
-
-
 def await_earlier_kernels() -> None:
-    """Up to here, the kernel may run beside the one before it, and may only prefetch from the device's memory.
+    """Up to here, the kernel may run beside the one before it, and must not touch the device's memory.
 
     A kernel that does not say this waits at its start.
     """

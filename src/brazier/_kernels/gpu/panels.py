@@ -45,11 +45,6 @@ class Mapped(NamedTuple):
             corner = [column + first, row, *[batch[axis] for axis in self.batch]]
             lang.copy_box(tile.start + first * tile.rows, self.map, gate, corner)
 
-    def prefetch(self, columns: int, batch: Sequence[Expr], row: Expr, column: Expr) -> None:
-        assert isinstance(self.map, Pointer)
-        for first in range(0, columns, PANEL):
-            lang.prefetch_box(self.map, [column + first, row, *[batch[axis] for axis in self.batch]])
-
 
 class Gathered(NamedTuple):
     """Matrices whose rows or columns have several axes, such as a convolution's patches."""

@@ -21,7 +21,6 @@ from brazier._lang import WARP, WARPGROUP, Expr, Pointer, Value, split, unravel,
 DEPTH = BAND = 64
 #: A warp passes so many of its results through shared memory at a time.
 _SPILL_ROWS, _SPILL_COLUMNS = 16, 64
-PREFETCHED = 4
 
 
 class Schedule(NamedTuple):
@@ -104,14 +103,6 @@ def _fill(ring: _Ring, count: Expr, batch: list[Expr], lines: tuple[Expr, Expr],
             if isinstance(part[0].source, Gathered):
                 fetch(*part)
         lang.arrive_after_copies(gate)
-
-
-@lang.function
-def _prefetch(side: Side, lines: int, batch: list[Expr], line: Expr, steps: Expr) -> None:
-    """The right operand is often a weight, which no cache has. It is asked for while the kernel before still runs."""
-    if not isinstance(side.source, Gathered) and lang.special("thread") == 0:
-        for k in range(0, min(steps, PREFETCHED) * DEPTH, DEPTH):
-            side.source.prefetch(*((DEPTH, batch, line, k) if side.lines_are_rows else (lines, batch, k, line)))
 
 
 @lang.function
@@ -241,8 +232,6 @@ def pipelined(schedule: Schedule, work: Work, epilogue: Program, dtype: Any, sta
     if group < 0:
         if schedule.groups == 2:
             lang.limit_registers(spare, grows=False)
-        if PREFETCHED and mine > 0:
-            _prefetch(work.b, schedule.width, corner(0)[0], corner(0)[2], steps)
         lang.await_earlier_kernels()
         if ring.gathers or thread == 0:
             for number in range(mine):

@@ -72,9 +72,10 @@ class Attention(Routine):
         """Gives a function from the kernel's other arguments to its launch. The last two operands belong to keys."""
         query, value = nodes[0], nodes[-1]
         batch, depth = query.shape[:-2], max(query.shape[-1], value.shape[-1])
+        lines, length = current(numel(query.shape[:-1])), min(current(query.shape[-2]), current(value.shape[-2]))
         for units in ("warpgroups", "warps", "arithmetic"):
             usable = {"warpgroups": self._gpu.has_warpgroups, "warps": self._gpu.has_tensor_cores}.get(units)
-            owned, streamed, warps, resident = self._blocking(units, role, depth, current(numel(query.shape[:-1])))
+            owned, streamed, warps, resident = self._blocking(units, role, depth, lines, length)
             boxes = [
                 *[streamed if role == "keys" else owned] * (len(nodes) - 2),
                 *[owned if role == "keys" else streamed] * 2,
@@ -89,10 +90,13 @@ class Attention(Routine):
         work = 4 * current(numel(batch) * problem.queries * problem.keys * depth) // (1 + causal)
         return functools.partial(launch, kernel, problem, inputs, tasks=tasks, work=work, threads=WARP * warps)
 
-    def _blocking(self, units: str, role: str, depth: int, lines: int) -> tuple[int, int, int, int]:
+    def _blocking(self, units: str, role: str, depth: int, lines: int, length: int) -> tuple[int, int, int, int]:
         """The lines owned and streamed, the warps, and the blocks on a processor."""
         # More lines for each block halve the reads, if there are enough to fill the GPU all the same.
         is_large = lines >= 256 * self._gpu.processors and self._gpu.shared_bytes > 160 << 10
+        if units == "warpgroups" and role == "forward" and not is_large and depth <= 64 and -length % 128 < 64:
+            # Small work is a matter of latency: few steps, and all blocks at once.
+            return (128, 128, 8, 0) if lines > 64 * self._gpu.processors else (64, 128, 4, 0)
         if units == "warpgroups":
             return WARPGROUP_BLOCKS[role, depth > 64] if is_large else (64, 64, 4, 0)
         if units == "warps" and role == "forward":
