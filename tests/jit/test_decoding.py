@@ -57,3 +57,21 @@ def test_a_growing_cache_soon_needs_no_new_plan(jit_device):
         step(1033)
         step(3000)
     assert grown["planned"] == 0
+
+
+@pytest.mark.wide
+def test_parts_keep_their_weights_under_a_huge_mask(jit_device):
+    def attend(new):
+        return F.scaled_dot_product_attention(new(1, 1, 16), *[new(1, 1025, 16)] * 2, new(1, 1025) * 0 - 1e9)
+
+    agree(jit_device, bz.float32, attend)
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("queries", [1, 5])
+def test_the_scale_may_be_a_tensor(queries, jit_device):
+    def attend(new):
+        query, key = new(2, queries, 16), new(2, 9, 16)
+        return F.scaled_dot_product_attention(query, key, key, scale=bz.tensor(0.3, device=key.device))
+
+    agree(jit_device, bz.float32, attend)

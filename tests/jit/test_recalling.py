@@ -3,6 +3,7 @@
 import pytest
 
 import brazier as bz
+from brazier._fusion.recalling import Recall
 from brazier.nn import functional as F
 from tests.conformance.compare import assert_close
 from tests.jit.tools import normal
@@ -48,3 +49,15 @@ def test_gradients_are_the_same_and_temporaries_fewer(model, jit_device, monkeyp
             assert_close(actual.numpy(), expected.numpy(), summed=True, slack=20)
         needs.append(max(arenas))
     assert needs[0] < needs[1]
+
+
+def test_a_maximum_is_compared_with_the_very_elements_that_it_came_from(jit_device, monkeypatch):
+    def model(new):
+        x = new(2, 40, 512).requires_grad_()
+        h = F.layer_norm(x, (512,))
+        return h.amax(1), [x]
+
+    monkeypatch.setattr(bz.empty(0, device=jit_device).device._backend.target, "least_to_recall", 0)
+    monkeypatch.setattr(Recall, "_from_its_input", lambda self, node: node + 1e-3)  # As if it rounded otherwise.
+    (actual,), (expected,) = gradients(model, jit_device), gradients(model, "numpy")
+    assert_close(actual.numpy(), expected.numpy(), summed=True, slack=20)

@@ -5,6 +5,7 @@ import pytest
 
 import brazier as bz
 from brazier import nn
+from brazier._autodiff.passes import plan_pass
 from brazier._core.sizes import Formulas, ceil_div, round_up, settle_shapes
 from brazier._runtime import autotune
 from brazier.nn import functional as F
@@ -123,3 +124,12 @@ def test_autotune_candidates_give_the_same_bits(rows, inner, columns, after, mon
     assert min(raced) > 1
     for result in results:
         np.testing.assert_array_equal(result, results[0])
+
+
+def test_a_growing_history_behind_a_target_makes_no_new_pass():
+    h, passes = bz.ones(3, requires_grad=True), set()
+    for _ in range(20):
+        h = h.tanh()
+        loss = (h * h).sum()
+        passes.add(plan_pass([loss._node], [loss._spec], {h._node}).steps)
+    assert len(passes) == 1

@@ -7,6 +7,8 @@ import pytest
 import brazier as bz
 from brazier._backends import cpu
 from brazier._kernels.cpu.target import CpuTarget
+from brazier._ops.op import OPS
+from brazier._ops.reductions import AMAX
 from brazier._runtime.cpu import host, jit
 from brazier.nn import functional as F
 from tests.conformance.compare import assert_close
@@ -68,3 +70,7 @@ def test_neon_code_compiles(family):
     kernels = dict.fromkeys(launch.kernel for launch in plan.launches)
     code = "".join(machine.emit_assembly(jit.optimised(cpu._printed(each).text, machine)) for each in kernels)
     assert ("fmla\tv" if family in ("matmul", "convolution", "attention", "winograd", "quantized") else "ret") in code
+
+
+def test_no_op_of_a_target_takes_the_place_of_a_public_one():
+    assert OPS["amax"] is AMAX

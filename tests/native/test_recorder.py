@@ -59,6 +59,7 @@ def trained(device):
 
 
 def test_both_versions_record_the_same_traces(jit_device, recorder):
+    bz.synchronize()  # Ops that earlier tests left would join the first trace.
     expected, planned = trained(jit_device), bz.stats()["planned"]
     INSTALLER.switch(is_native=not recorder)
     assert trained(jit_device) == expected

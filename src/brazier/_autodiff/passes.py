@@ -42,6 +42,8 @@ class _Known(NamedTuple):
 
 
 _KNOWN: Memo[tuple[Any, ...], _Known] = Memo(256)
+#: Tapes that differ only outside the pass share its steps, and so its plan.
+_STEPS: Memo[tuple[Any, ...], Boxed] = Memo(256)
 
 
 @hottest
@@ -107,7 +109,9 @@ def plan_pass(
     key = (*links, tuple(order), tuple(chosen), tuple([places[root] for root in roots]), stops, targets is None, *specs)
     if (known := _KNOWN.get(key)) is None:
         nodes = [found[n] for n in order]
-        known = _KNOWN.keep(key, _converted(nodes, places, roots, specs, [found[n] for n in chosen], targets, stops))
+        known = _converted(nodes, places, roots, specs, [found[n] for n in chosen], targets, stops)
+        if 2 * len(known.nodes) >= len(found):  # Otherwise the key is mostly history, which may grow without end.
+            _KNOWN.keep(key, known)
     return Pass(
         [_END if n is None else found[n] for n in known.nodes],
         known.steps,
@@ -136,13 +140,14 @@ def _converted(
     inner = nodes[: len(nodes) - len(ends)]
     links = [(node.signature, node.kept, *map(step_of, node.sources)) for node in inner + [_END] * len(ends)]
     seeded = tuple(map(step_of, roots))
-    steps = _steps(links, dict(zip(seeded, specs, strict=True)), list(map(step_of, wanted)))
+    key = (tuple(links), seeded, chosen := tuple(map(step_of, wanted)), *specs)
+    steps = _STEPS.get(key) or _STEPS.keep(key, Boxed(_steps(links, dict(zip(seeded, specs, strict=True)), chosen)))
     return _Known(
-        Boxed(steps),
+        steps,
         [*[places[node] for node in inner], *[None] * len(ends)],
         seeded,
         [places[node] for node in wanted],
-        [places[node] for node, step in zip(nodes, steps, strict=True) if step.saved],
+        [places[node] for node, step in zip(nodes, steps.content, strict=True) if step.saved],
         all(each is None or (type(each) is Signature and not each.is_complex) for each, *_ in links),
     )
 

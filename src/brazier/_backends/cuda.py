@@ -11,6 +11,7 @@ from brazier._backends.stream import hold
 from brazier._codegen.cpp import Source
 from brazier._codegen.cuda import CudaPrinter
 from brazier._core.device import Device
+from brazier._core.threads import submitted
 from brazier._kernels.gpu.hardware import Gpu
 from brazier._native import INSTALLER
 from brazier._ops.elementwise import COPY
@@ -69,6 +70,6 @@ def available(type: str) -> list[Device]:
 def open_backend(device: Device) -> Backend:
     """Nearly any program keeps a GPU waiting for Python. So the recorder is compiled while the driver starts."""
     with ThreadPoolExecutor(1) as driver:
-        opening = driver.submit(CudaBackend, device)
+        opening = submitted(driver, CudaBackend, device)
         INSTALLER.hurry()
         return opening.result()

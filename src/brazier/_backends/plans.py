@@ -106,33 +106,45 @@ def _bound(executable: Executable, sizes: Sequence[int], values: Sequence[int]) 
     return executable.bind(Sizes(extents, tasks, list(map(size_class, nbytes)), limits, arena, sizes))
 
 
+def _forms(log: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple([entry if type(entry) is int else entry.form for entry in log])
+
+
 class PlanCache:
     def __init__(self, device: Device, target: Target, compile: Callable[[Plan, Table], Executable]) -> None:
         self._device, self.target, self._compile = device, target, compile
         self._bindings: Memo[tuple[Any, ...], Any] = Memo(_BINDINGS)
         self._families: Memo[tuple[Any, ...], _Family] = Memo(_FAMILIES)
-        #: How many more runs it takes until the sizes of heavy ops no longer count as changing.
-        self.unsettled = 0
+        #: The forms of the traces that ran with new sizes in the latest runs, and how many more runs that counts for.
+        self._resized: Memo[tuple[Any, ...], None] = Memo(_RUNS_TO_SETTLE)
+        self._unsettled = 0
+
+    def is_changing(self, trace: Trace) -> bool:
+        """Whether it begins like a trace whose sizes have just changed."""
+        forms = _forms(trace.log) if self._unsettled else None
+        return forms is not None and any(each[: len(forms)] == forms for each in self._resized)
 
     @native
     def binding(self, trace: Trace, blocks: Sequence[Block], dead: bytes, wanted: tuple[int, ...]) -> Any:
         """What runs a trace. `dead` marks the inputs that nothing else holds, and `wanted` the results still held."""
-        if self.unsettled:
-            self.unsettled -= 1
+        if self._unsettled:
+            self._unsettled -= 1
         key = (tuple(trace.log), wanted, dead, tuple([block.order for block in blocks]))
         return self._bindings.get(key) or self._bindings.keep(key, self._bind(trace, blocks, key))
 
     def _bind(self, trace: Trace, blocks: Sequence[Block], key: tuple[Any, ...]) -> Any:
         log, wanted, dead, orders = key
-        outline = (tuple([entry if type(entry) is int else entry.form for entry in log]), *key[1:])
-        signatures = [entry for entry in log if type(entry) is not int]
-        if outline in self._families and any(each.op.flops(*each.inputs, *each.attrs) for each in signatures):
-            self.unsettled = _RUNS_TO_SETTLE
+        outline = (_forms(log), *key[1:])
+        if outline in self._families:
+            if not self._unsettled:
+                self._resized.clear()
+            self._resized.keep(outline[0], None)
+            self._unsettled = _RUNS_TO_SETTLE
         family = self._families.get(outline) or self._families.keep(outline, _Family())
         specs = [block.spec for block in blocks]
         return family.bind(
             specs,
-            signatures,
+            [entry for entry in log if type(entry) is not int],
             lambda: Request(self._device, trace.ops(), list(map(Source, specs, orders, map(bool, dead))), wanted),
             self.target,
             self._compile,

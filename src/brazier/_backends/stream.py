@@ -161,8 +161,10 @@ class StreamBackend(RecordingBackend):
     def _is_worth_cutting(self, trace: Trace, signature: Signature) -> bool:
         """While sizes change, no new place is cut. Each size that crossed a threshold would compile kernels."""
         place = (len(trace.log), signature.form)
-        is_allowed = place in self._cuts or not self._plans.unsettled
-        return is_allowed and super()._is_worth_cutting(trace, signature) and self._cuts.keep(place, True)
+        is_worth = super()._is_worth_cutting(trace, signature)
+        return is_worth and (
+            place in self._cuts or (not self._plans.is_changing(trace) and self._cuts.keep(place, True))
+        )
 
     def _advance(self, trace: Trace, *, is_early: bool = False) -> list[Exception]:
         is_recording, self._is_busy = self._is_busy, True

@@ -84,8 +84,8 @@ class Node(Operand):
         first, *rest = with_products_joined([self, *others])
         return Operand._total(first, rest)
 
-    def _recalled(self) -> Any:
-        return self.graph.recall.form_of(self)
+    def _recalled(self, *, exactly: bool) -> Any:
+        return self.graph.recall.form_of(self, exactly=exactly)
 
     def __repr__(self) -> str:
         return f"{type(self.op).__name__ if isinstance(self.op, Routine) else self.op}#{self.number}"

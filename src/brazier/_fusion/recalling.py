@@ -21,18 +21,19 @@ class Recall:
         self.normalized: dict[Node, list[Node]] = {}
         self._readers: defaultdict[Node, list[Node]] = defaultdict(list)
         self._scanned = 0
-        self._forms: dict[Node, Node] = {}
+        self._forms: dict[tuple[Node, bool], Node] = {}
 
-    def form_of(self, node: Node) -> Node:
+    def form_of(self, node: Node, *, exactly: bool) -> Node:
         """A node with the same elements. New ones are made now, so that they run no earlier than they are needed."""
         if not isinstance(node.op, Elementwise) or current(numel(node.shape)) < self._graph.target.least_to_recall:
             return node
-        if node not in self._forms:
-            self._forms[node] = self._from_its_input(node) or self._inside_its_margins(node) or node
-        return self._forms[node]
+        if (node, exactly) not in self._forms:
+            again = None if exactly else self._from_its_input(node)
+            self._forms[node, exactly] = again or self._inside_its_margins(node) or node
+        return self._forms[node, exactly]
 
     def _from_its_input(self, node: Node) -> Node | None:
-        """A layer norm's result is made again, as its gradient needs the input in any case."""
+        """A layer norm's result is made again, as its gradient needs the input in any case. It may round otherwise."""
         norm = node if node in self.normalized or node.op is not CAST else node.inputs[0]
         if norm not in self.normalized:
             return None

@@ -115,7 +115,10 @@ class Backward(Op):
 
     def decompose(self, *args: Any) -> Any:
         *operands, steps, seeded = args
-        saved = (x._recalled() if isinstance(x, Operand) else x for x in operands[len(seeded) :])
+        # A rule that has its op's result may compare it with an input, as that of `amax` does.
+        compares = [min(step.saved) < 0 for step in steps for _ in step.saved]
+        given = zip(operands[len(seeded) :], compares, strict=True)
+        saved = (x._recalled(exactly=exactly) if isinstance(x, Operand) else x for x, exactly in given)
         grads = propagate(steps, list(zip(seeded, operands, strict=False)), saved)
         pairs = zip(grads, self.infer(*args), strict=True)
         return [full(operands[0], shape, 0, dtype) if grad is None else grad for grad, (shape, dtype) in pairs]

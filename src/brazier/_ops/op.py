@@ -120,8 +120,8 @@ class Operand:
     def _apply(self, op: Op, attrs: tuple[Any, ...], *inputs: Input) -> Any:
         raise NotImplementedError
 
-    def _recalled(self) -> Any:
-        """This operand, as a backward pass should read it."""
+    def _recalled(self, *, exactly: bool) -> Any:
+        """This operand, as a backward pass should read it. With `exactly`, no bit may differ."""
         return self
 
     def _total(self, others: Sequence[Operand]) -> Any:

@@ -22,7 +22,7 @@ from brazier._ops.arithmetic import eq
 from brazier._ops.elementwise import cast, where
 from brazier._ops.reductions import AMAX, sum_over
 from brazier._ops.transcendental import exp, log
-from brazier._ops.views import RESHAPE, expand, reshape
+from brazier._ops.views import RESHAPE, expand, narrow, reshape
 
 _INFINITY = float("inf")
 _THREADS = 128
@@ -64,9 +64,9 @@ def _largest(values: Sequence[Value]) -> tuple[Value, Value]:
 
 @lang.kernel
 def decode(
-    problem: _Problem, operands: tuple[Strided, ...], scale: Expr, mask: Any, out: Strided, logs: Strided
+    problem: _Problem, operands: tuple[Strided, ...], scale: Expr, mask: Any, out: Strided, statistics: Strided
 ) -> None:
-    """For each part, the mean of its values by their weights, and the log of the weights' sum."""
+    """For each part, the mean of its values by their weights; and its highest score, and the weights' sum."""
     (key_depth, depth), lanes, thread = problem.depths, problem.lanes, lang.special("thread")
     teams, scale = _THREADS // problem.members, lang.convert(scale, dtypes.float32)
     (item, part), (team, member) = lang.split(lang.special("task"), problem.parts), lang.split(thread, problem.members)
@@ -87,7 +87,7 @@ def decode(
         scores = [_team_sum(query * key, problem.members) * scale for key in keys]
         if mask is not None:
             biases = [_start(mask, batch).load(at * mask.strides[-1], mask=at < stop) for at in positions]
-            scores = [x + bias for x, bias in zip(scores, biases, strict=True)]
+            scores = [x + bias.to(dtypes.float32) for x, bias in zip(scores, biases, strict=True)]
         scores = [lang.where(at < stop, x, -_INFINITY) for at, x in zip(positions, scores, strict=True)]
         highest, shift = _largest([peak, *scores])
         fade, weights = lang.exp(peak - shift), [lang.exp(x - shift) for x in scores]
@@ -110,8 +110,8 @@ def decode(
     for column in range(thread, depth, _THREADS):
         result = sum([sums.load(n * problem.members * lanes + column) for n in unroll(teams)])
         _start(out, batch).store(part * out.strides[-2] + column, lang.where(whole == 0.0, 0.0, result / whole))
-    if thread == 0:
-        _start(logs, batch).store(part * logs.strides[-2], overall + lang.log(whole))
+    if thread < 2:
+        _start(statistics, batch).store(part * statistics.strides[-2] + thread, lang.where(thread == 0, overall, whole))
 
 
 def _lanes(x: Any) -> int:
@@ -153,10 +153,11 @@ class Decoding(Routine):
         most = next((parts for least, parts in _PARTS if keys >= least), 1)
         # Enough blocks for several rounds, so that a last one which is not full matters little.
         parts = min(most, 1 << ceil_div(32 * self._gpu.processors, current(numel(batch))).bit_length() - 1)
-        out, logs = self(query, key, value, scale, *biases, attrs=(parts,))
+        out, statistics = self(query, key, value, scale, *biases, attrs=(parts,))
+        peak, total = (narrow(statistics, len(batch) + 1, n, 1) for n in (0, 1))
         if parts > 1:
-            out, logs = _joined(out, logs, (len(batch),))
-        normalisers = where(eq(logs, -_INFINITY), _INFINITY, logs)
+            out, peak, total = _joined(out, peak, total, (len(batch),))
+        normalisers = where(eq(total, 0), _INFINITY, peak + log(total))
         return [reshape(cast(out, query.dtype), (*rows, value.shape[-1])), reshape(normalisers, rows)]
 
     def flops(self, nodes: Sequence[Any], parts: int) -> Shape:
@@ -165,7 +166,7 @@ class Decoding(Routine):
     def results(self, query: Any, key: Any, value: Any, *args: Any) -> Results:
         parts = (*query.shape[:-2], args[-1])
         dtype = query.dtype if args[-1] == 1 else dtypes.float32
-        return [((*parts, value.shape[-1]), dtype, None), ((*parts, 1), dtypes.float32, None)]
+        return [((*parts, value.shape[-1]), dtype, None), ((*parts, 2), dtypes.float32, None)]
 
     def launches(
         self, nodes: Sequence[Any], operands: Sequence[Any], results: Sequence[Any], parts: int
@@ -178,9 +179,8 @@ class Decoding(Routine):
         return [launch(decode, *arguments, tasks=numel(batch) * parts, work=work, threads=_THREADS)]
 
 
-def _joined(means: Any, logs: Any, dims: tuple[int]) -> tuple[Any, Any]:
-    peak = AMAX(logs, attrs=(dims, True))
-    is_blind = eq(peak, -_INFINITY)
-    weights = exp(logs - where(is_blind, 0, peak))
-    total = where(is_blind, 1, sum_over(weights, dims))
-    return sum_over(weights * means, dims) / total, peak + log(total)
+def _joined(means: Any, peaks: Any, totals: Any, dims: tuple[int]) -> tuple[Any, Any, Any]:
+    peak = AMAX(peaks, attrs=(dims, True))
+    weights = exp(peaks - where(eq(peak, -_INFINITY), 0, peak)) * totals
+    total = sum_over(weights, dims)
+    return sum_over(weights * means, dims) / where(eq(total, 0), 1, total), peak, total

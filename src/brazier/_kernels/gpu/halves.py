@@ -9,8 +9,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from brazier import _lang as lang
 from brazier._core import dtypes
 from brazier._core.shapes import numel
@@ -49,8 +47,9 @@ _EXP = _Rough(exp, lambda x: lang.intrinsic("exp2", x * _LOG2_E))
 _SIGMOID = _Rough(sigmoid, lambda x: lang.intrinsic("fast_reciprocal", 1.0 + lang.intrinsic("fast_exp2", x * -_LOG2_E)))
 _TANH = _Rough(tanh, lambda x: lang.intrinsic("fast_tanh", x))
 _DIV = _Rough(div, _quotient)
-#: It is exact in float32 too: one instruction for each element instead of three.
-_AMAX = Extreme("amax", _Rough(maximum, lambda a, b: lang.intrinsic("max_or_nan", a, b)), np.maximum)
+#: It is exact in float32 too: one instruction for each element instead of three. Nor is this one among `OPS`.
+_AMAX = object.__new__(Extreme)
+vars(_AMAX).update(vars(AMAX), combine=_Rough(maximum, lambda a, b: lang.intrinsic("max_or_nan", a, b)))
 
 
 def cheaper(op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:

@@ -20,6 +20,7 @@ from brazier._core import settings
 from brazier._core.counters import COUNTERS
 from brazier._core.errors import KernelError
 from brazier._core.interrupts import uninterrupted
+from brazier._core.threads import submitted
 from brazier._runtime import disk_cache
 from brazier._runtime.cpu.host import processor
 
@@ -115,10 +116,7 @@ def load_all(texts: Iterable[str], *symbols: str) -> list[Any]:
             COUNTERS.compiled += 1
             with uninterrupted():
                 module, has_started = optimised(text, _machine()), threading.Event()
-                try:
-                    codes.append(emitter.submit(_emitted, name, module, has_started))
-                except RuntimeError:  # No thread can start while the interpreter exits.
-                    codes.append(_emitted(name, module, has_started))
+                codes.append(submitted(emitter, _emitted, name, module, has_started))
             has_started.wait()
     codes = [code if type(code) is bytes else code.result() for code in codes]
     with uninterrupted():

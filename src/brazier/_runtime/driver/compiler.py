@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from brazier._core.counters import COUNTERS
+from brazier._core.threads import submitted
 from brazier._runtime import disk_cache
 
 
@@ -20,7 +21,7 @@ def compile_cached(texts: Iterable[str], compile: Callable[[str], bytes], *ident
     with ThreadPoolExecutor() as threads:
         for text in texts:
             names.append(name := disk_cache.key(*identity, text))
-            codes[name] = codes.get(name) or disk_cache.read(name) or threads.submit(compile, text)
+            codes[name] = codes.get(name) or disk_cache.read(name) or submitted(threads, compile, text)
         for name, code in codes.items():
             if isinstance(code, Future):
                 codes[name] = code.result()
