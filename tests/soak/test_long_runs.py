@@ -134,6 +134,7 @@ def test_a_long_chain_of_views_stays_short_and_reaches_its_base(count, rng):
 @sized("depth", 200_000, wide=20_000)
 def test_a_deep_tape_is_freed_without_a_backward_pass(depth):
     x = leaf = bz.ones(1, device="numpy", requires_grad=True)
+    gc.collect()  # Or what earlier tests left could be collected in the middle.
     before = held().allocations
     for _ in range(depth):
         x = x * leaf
