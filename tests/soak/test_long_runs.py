@@ -132,9 +132,10 @@ def test_a_long_chain_of_views_stays_short_and_reaches_its_base(count, rng):
 
 
 @sized("depth", 200_000, wide=20_000)
-def test_a_deep_tape_is_freed_without_a_backward_pass(depth):
+def test_a_deep_tape_is_freed_without_a_backward_pass(depth, request):
     x = leaf = bz.ones(1, device="numpy", requires_grad=True)
-    gc.collect()  # Or what earlier tests left could be collected in the middle.
+    gc.disable()  # Or what earlier tests left could be collected in the middle.
+    request.addfinalizer(gc.enable)
     before = held().allocations
     for _ in range(depth):
         x = x * leaf

@@ -78,8 +78,6 @@ class GpuTarget(Target):
             return _with_whole_pieces(op, attrs, *inputs)
         if op is PAD:
             return framed(inputs[0], *attrs)
-        if op in (ATTENTION, ATTENTION_BACKWARD) and not inputs[3 if op is ATTENTION else 6].weak:
-            return None  # The kernels take the scale as a number.
         if op is ATTENTION and inputs[0].shape[-2] == 1 and not attrs[0]:
             return self._decoding.attend(*inputs)
         if op is ATTENTION and self._attention.takes(inputs[0], inputs[2]):

@@ -43,6 +43,8 @@ def scaled_dot_product_attention(
     shape = query._spec.shape
     if scale is None:
         scale = 1 / math.sqrt(shape[-1]) if shape and shape[-1] else 1.0
+    elif isinstance(scale, Tensor):  # As in PyTorch, it is read as a number.
+        scale = float(scale)
     mask = () if attn_mask is None else (_additive(attn_mask, query),)
     if key._spec.shape[:-2] != shape[:-2] or value._spec.shape[:-2] != shape[:-2]:
         if enable_gqa and min(query.ndim, key.ndim, value.ndim) > 2:
