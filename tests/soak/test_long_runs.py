@@ -136,6 +136,9 @@ def test_a_deep_tape_is_freed_without_a_backward_pass(depth, request):
     x = leaf = bz.ones(1, device="numpy", requires_grad=True)
     gc.disable()  # Or what earlier tests left could be collected in the middle.
     request.addfinalizer(gc.enable)
+    for _ in range(5000):  # The interpreter keeps thousands of freed tuples. Those should not count.
+        x = x * leaf
+    x = leaf
     before = held().allocations
     for _ in range(depth):
         x = x * leaf
