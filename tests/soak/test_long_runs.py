@@ -22,7 +22,7 @@ def no_collector():
 
 
 @sized("steps", 20_000, wide=400)
-@pytest.mark.usefixtures("no_collector")
+@pytest.mark.usefixtures("recorder", "no_collector")
 def test_memory_is_flat_while_training(steps, jit_device, rng):
     layers = nn.Embedding(10, 16), nn.LayerNorm(16), nn.Linear(16, 32), nn.GELU(), nn.Dropout(0.1), nn.Linear(32, 10)
     model = nn.Sequential(*layers).to(jit_device)
