@@ -16,6 +16,7 @@ MISTAKES = [
     ("m @ v.double()", bz.DTypeError, "matmul", "(4,) is brazier.float64", ".to("),
     ("x.mm(m)", bz.ShapeError, "mm", "(3, 4, 5)", "matmul"),
     ("m.view(6 / 2, 4)", TypeError, "view", "(3.0, 4)", "//"),
+    ("m.isclose(m, atol=-1)", ValueError, "isclose", "negative"),
     ("m.view(t.int16)", NotImplementedError, "view", "same width", "`to`"),
     ("m.max(v, dim=0)", TypeError, "max", "either"),
     ("v.repeat(1.5)", TypeError, "repeat", "integers"),

@@ -12,6 +12,8 @@ test_pointwise = as_in_pytorch("""
     m.lerp(v, 0.3), m.lerp(v, m), m.addcmul(v, m, value=2), m.addcdiv(m, v, value=0.5), m.reciprocal(), m.square()
     y = T([0, nan, inf, -inf, 1]); y.isnan(), y.isinf(), y.isfinite(), y.isclose(y), y.allclose(y, equal_nan=True)
     y = T([0, 3]); y.isnan(), y.isinf(), y.isfinite(), y.isclose(y), y.bool().isfinite(), y.equal(y), y.equal(y[:1])
+    y = T([2**53 + 1, 2**62 + 9, -(2**63), 7]); y.isclose(y - y % 2, 0, 0), y.allclose(y - y % 2, 0, 0)
+    y = T([2**53, 2**40, 2**24, 10**9, 3]); [y.isclose(y + n, r, 0.5) for n in (1, 5, 10010) for r in (0, 1e-5)]
     m.logical_and(v), m.logical_or(v), m.logical_xor(v), m.logical_not(), ~T([5]), T([5]) << 2, 1 << T([5]), 6 & T([5])
     [f(m, y) for f in (t.eq, t.ne, t.gt, t.ge, t.lt, t.le, t.true_divide) for y in (v, -0.5)]
     y = T([5, -12]); [f(y, 2) for f in (t.bitwise_and, t.bitwise_or, t.bitwise_xor)], t.bitwise_not(y)

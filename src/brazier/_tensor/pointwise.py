@@ -16,7 +16,7 @@ from brazier._ops.promotion import require_same_dtype, result_type
 from brazier._tensor import creation, indexing, reductions, shaping
 from brazier._tensor.base import TensorBase, TensorOrNumber, apply, as_number
 from brazier._tensor.complex import magnitude
-from brazier._tensor.conversion import check_fits, clone, converted, item
+from brazier._tensor.conversion import check_fits, clone, converted, floating, item
 from brazier._tensor.keywords import common_keywords, written_to
 
 if TYPE_CHECKING:
@@ -321,11 +321,16 @@ def isfinite(input: Tensor) -> Tensor:
 
 
 def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
-    wide = require_same_dtype("isclose", input=input, other=other)
-    a, b = (converted(x, wide.widened if wide.is_inexact else input.device._widest_float) for x in (input, other))
-    gap = abs(a - b)
-    close = eq(a, b) | (isfinite(gap) & (gap <= atol + rtol * abs(b)))
-    return close | (isnan(a) & isnan(b)) if equal_nan else close
+    """As in PyTorch, integers are compared exactly, but the gap between unequal ones is taken in the default dtype."""
+    dtype = require_same_dtype("isclose", input=input, other=other)
+    if rtol < 0 or atol < 0:
+        raise ValueError(f"isclose: rtol and atol cannot be negative, but are {rtol} and {atol}.")
+    close = eq(input, other)
+    if rtol or atol:
+        a, b = (converted(x, dtype.widened) if dtype.is_inexact else floating(x) for x in (input, other))
+        gap = abs(a - b)
+        close = close | (isfinite(gap) & (gap <= atol + rtol * abs(b)))
+    return close | (isnan(input) & isnan(other)) if equal_nan else close
 
 
 def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
