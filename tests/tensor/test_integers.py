@@ -39,3 +39,40 @@ def test_it_acts_as_an_int_and_never_reaches_the_planner(code, kind, default_dev
     actual = run(bz, f"N = {kind}; {code}")
     assert all(is_plain(signature.attrs) for signature in SIGNATURES.values())
     assert_same(actual, run(bz, f"N = int; {code}"), code)
+
+
+WHOLE_ONLY = (
+    """
+m.view(N(4), 3); m.reshape(4, N(3)); m.transpose(N(0), 1); x.flatten(N(1)); m.unsqueeze(N(1)); m[:1].squeeze(N(0))
+m.narrow(1, N(1), 2); m.select(0, N(1)); m[N(1):]; m.permute(N(1), 0); m.movedim(N(0), 1); v.expand(N(2), 4)
+m.diagonal(0, N(0), 1); m.softmax(N(1)); m.log_softmax(N(1)); m.sum(N(1))
+F.conv2d(p, k, stride=N(1)); F.conv2d(p, k, padding=(1, N(1))); F.conv2d(p, k, groups=N(1))
+F.conv_transpose2d(p, k, groups=N(1)); F.conv_transpose2d(p, k, stride=N(1)); F.max_pool2d(p, N(2))
+F.avg_pool2d(p, 2, divisor_override=N(3)); F.unfold(p, (2, N(2))); F.embedding(T([1]), m, N(1))
+F.cross_entropy(m, T([0, 1, 2]), ignore_index=N(1))
+""".strip()
+    .replace("\n", "; ")
+    .split("; ")
+)
+
+
+@pytest.mark.parametrize("kind", ["float", "np.float32"])
+@pytest.mark.parametrize("code", WHOLE_ONLY)
+def test_a_float_is_refused_even_after_the_integer_that_it_equals(code, kind, default_device):
+    code = f"F = t.nn.functional; p = grid(1, 2, 4, 4); k = grid(2, 2, 3, 3); {code}"
+    run(bz, f"N = int; {code}")
+    with pytest.raises(TypeError, match="integer"):
+        run(bz, f"N = {kind}; {code}")
+
+
+def test_a_tensor_as_the_dimension_of_softmax_is_read_at_each_call(default_device):
+    x, dim = bz.tensor([[0.0, 0.0], [0.0, 0.0], [0.0, 0.0], [0.0, 0.0]]), bz.tensor(0)
+    assert x.softmax(dim)[0, 0].item() == 0.25
+    assert x.softmax(dim.add_(1))[0, 0].item() == 0.5
+
+
+def test_a_number_as_the_weight_of_layer_norm_does_not_pass_for_none(default_device):
+    x = bz.ones(2, 3)
+    bz.nn.functional.layer_norm(x, (3,))
+    with pytest.raises(AttributeError):
+        bz.nn.functional.layer_norm(x, (3,), 2.0)

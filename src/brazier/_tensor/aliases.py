@@ -15,7 +15,8 @@ from brazier._ops.chains import VIEW, Chain
 from brazier._ops.op import Op
 from brazier._ops.signature import Boxed, Spec, signature_of
 from brazier._ops.views import EXPAND, PERMUTE, RESHAPE, SLICE
-from brazier._tensor.base import TensorBase, alias, node_of
+from brazier._tensor.base import alias, node_of
+from brazier._tensor.keys import is_key
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
@@ -117,17 +118,13 @@ class Move:
     strided: bool
 
 
-_MOVES: Memo[tuple[Any, ...], Move] = Memo(1 << 14)
-
-
-def _holds_tensor(args: tuple[Any, ...]) -> bool:
-    return any(_holds_tensor(arg) if isinstance(arg, tuple) else isinstance(arg, TensorBase) for arg in args)
+_MOVES: Memo[tuple[Any, ...] | None, Move] = Memo(1 << 14)
 
 
 @native
 def find_move(x: Tensor, build: Builder, args: tuple[Any, ...]) -> Move:
     start = x._view or x._spec
-    key = (start, build, args)
+    key = (start, build, args) if is_key(args) else None
     move = _MOVES.get(key)
     if move is None:
         steps = build(x._spec.shape, *args)
@@ -135,7 +132,7 @@ def find_move(x: Tensor, build: Builder, args: tuple[Any, ...]) -> Move:
         reshapes = x._view is not None and len(steps) == 1 and steps[0][0] is RESHAPE
         strided = not reshapes or reshaped_strides(x.shape, strides_of(x), steps[0][1][0]) is not None
         move = Move(extended(start, steps), relative, strided)
-        if not _holds_tensor(args):  # A tensor that stands for an integer may change.
+        if key is not None:
             _MOVES.keep(key, move)
     return move
 
@@ -158,8 +155,9 @@ def follow(x: Tensor, move: Move) -> Tensor:
 
 @native
 def derive(x: Tensor, build: Builder, *args: Any) -> Tensor:
-    """The view of `x` with the steps `build(x.shape, *args)`. The arguments must be hashable."""
-    return follow(x, _MOVES.get((x._view or x._spec, build, args)) or find_move(x, build, args))
+    """The view of `x` with the steps `build(x.shape, *args)`."""
+    move = _MOVES.get((x._view or x._spec, build, args)) if is_key(args) else None
+    return follow(x, move or find_move(x, build, args))
 
 
 def strides_of(x: Tensor) -> Shape:

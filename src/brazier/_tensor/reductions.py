@@ -196,9 +196,11 @@ def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
 
 @common_keywords
 def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
-    return apply(ops.SOFTMAX, (_known_dims("softmax", dim, len(input.shape)),), converted(input, dtype))
+    find = _known_dims if type(dim) is int else wrap_dims
+    return apply(ops.SOFTMAX, (find("softmax", dim, len(input.shape)),), converted(input, dtype))
 
 
 @common_keywords
 def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
-    return apply(ops.LOG_SOFTMAX, (_known_dims("log_softmax", dim, len(input.shape)),), converted(input, dtype))
+    find = _known_dims if type(dim) is int else wrap_dims
+    return apply(ops.LOG_SOFTMAX, (find("log_softmax", dim, len(input.shape)),), converted(input, dtype))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 
 from brazier._autodiff.modes import MODE
@@ -15,8 +16,9 @@ from brazier._ops.promotion import require_same_dtype
 from brazier._ops.views import pad
 from brazier._ops.windows import require_summable, slid_shape
 from brazier._tensor.base import apply, require_tensor
+from brazier._tensor.keys import is_key
 from brazier._tensor.tensor import Tensor
-from brazier.nn.functional._windows import Sizes, is_constant, per_dimension, windows_of
+from brazier.nn.functional._windows import Sizes, per_dimension, windows_of
 
 
 def _convolution(name: str, rank: int) -> Callable[..., Tensor]:
@@ -37,9 +39,10 @@ def _convolution(name: str, rank: int) -> Callable[..., Tensor]:
 
         The padding is zeros on both sides: numbers, "valid" for none, or "same" to keep the lengths.
         """
+        options = (stride, padding, dilation, groups)
         try:
-            attrs = known[input._spec, weight._spec, stride, padding, dilation, groups]
-        except (AttributeError, KeyError, TypeError):
+            attrs = known[input._spec, weight._spec, options] if is_key(options) else None
+        except (AttributeError, KeyError):
             attrs = None
         if attrs is None:
             require_tensor(name, input)
@@ -48,9 +51,9 @@ def _convolution(name: str, rank: int) -> Callable[..., Tensor]:
                 raise ShapeError(f"{name}: the weight is {tuple(shape)}, but must have {rank + 2} dimensions.")
             if len(input._spec.shape) == rank + 1:
                 return convolve(input.unsqueeze(0), weight, bias, stride, padding, dilation, groups).squeeze(0)
-            attrs = (windows_of(name, rank, shape[2:], stride, padding, dilation), groups)
-            if is_constant(stride, padding, dilation, groups):
-                known.keep((input._spec, weight._spec, stride, padding, dilation, groups), attrs)
+            attrs = (windows_of(name, rank, shape[2:], stride, padding, dilation), operator.index(groups))
+            if is_key(options):
+                known.keep((input._spec, weight._spec, options), attrs)
         if bias is None:
             return apply(CONVOLUTION, attrs, input, weight)
         return apply(CONVOLUTION, attrs, input, weight, bias)
@@ -92,6 +95,7 @@ def _transposed(name: str, rank: int) -> Callable[..., Tensor]:
         require_tensor(name, input)
         if input.ndim == rank + 1:
             return convolve(input[None], weight, bias, stride, padding, output_padding, groups, dilation).squeeze(0)
+        groups = operator.index(groups)
         _check_transposed(name, input, weight, bias, rank, groups)
         windows = windows_of(
             name, rank, weight.shape[2:], stride, per_dimension(name, "padding", padding, rank), dilation

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 from brazier._core import dtypes
 from brazier._core.errors import ShapeError
 from brazier._core.native import native
@@ -19,7 +21,7 @@ from brazier.nn.functional._linear import reads_packed
 def padding_row(padding_idx: int, rows: int) -> int:
     if not -rows <= padding_idx < rows:
         raise IndexError(f"embedding: padding_idx {padding_idx} is out of range for {rows} embeddings.")
-    return padding_idx % rows
+    return operator.index(padding_idx) % rows
 
 
 @native

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 from brazier._core.dtypes import promote_types
 from brazier._core.errors import ShapeError
 from brazier._core.memo import Memo
@@ -116,7 +118,7 @@ def cross_entropy(
 
     With indices, the mean is over the weights of the targets that are not `ignore_index`.
     """
-    op = "cross_entropy"
+    op, ignore_index = "cross_entropy", operator.index(ignore_index)
     is_plain = weight is None and not label_smoothing and size_average is None and reduce is None
     key = (getattr(input, "_spec", 0), getattr(target, "_spec", 0), reduction) if is_plain else None
     if classes := _CHECKED.get(key):

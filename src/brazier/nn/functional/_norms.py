@@ -80,7 +80,12 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Zero mean and unit variance over the last dimensions, then scaled and shifted."""
-    key = (tuple(normalized_shape), getattr(input, "_spec", 0), getattr(weight, "_spec", 0), getattr(bias, "_spec", 0))
+    key = (
+        tuple(normalized_shape),
+        getattr(input, "_spec", 0),
+        None if weight is None else weight._spec,
+        None if bias is None else bias._spec,
+    )
     attrs = _CHECKED.get(key) or _CHECKED.keep(key, (_last_dims("layer_norm", input, key[0], weight, bias), False))
     return apply(NORMALIZE, attrs, input, eps, 1.0 if weight is None else weight, 0.0 if bias is None else bias)
 

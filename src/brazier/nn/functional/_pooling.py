@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -67,7 +68,8 @@ def _avg_pool(name: str, rank: int) -> Callable[..., Tensor]:
         if divisor_override == 0:
             raise ShapeError(f"{name}: divisor_override cannot be 0. Pass None to divide by the window's size.")
         windows = windows_of(name, rank, kernel_size, _stride(stride, kernel_size), padding, 1)
-        return apply(AVG_POOL, (windows, bool(ceil_mode), bool(count_include_pad), divisor_override), input)
+        divisor = None if divisor_override is None else operator.index(divisor_override)
+        return apply(AVG_POOL, (windows, bool(ceil_mode), bool(count_include_pad), divisor), input)
 
     pool.__name__ = pool.__qualname__ = name
     return pool

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from brazier._core.errors import ShapeError
+from brazier._core.memo import Memo
+from brazier._core.native import native
+from brazier._core.shapes import whole_sizes
 from brazier._ops.windows import Window
+from brazier._tensor.keys import is_key
 
 #: One size for all dimensions, or one for each.
 Sizes: TypeAlias = int | Sequence[int]
@@ -16,30 +18,22 @@ Sizes: TypeAlias = int | Sequence[int]
 
 def per_dimension(op: str, name: str, sizes: Any, rank: int) -> tuple[int, ...]:
     several = isinstance(sizes, Iterable) and getattr(sizes, "ndim", 1) > 0
-    listed = tuple(map(operator.index, sizes if several else (sizes,)))
+    listed = tuple(whole_sizes(f"{op}, in {name}", tuple(sizes) if several else (sizes,)))
     if len(listed) not in (1, rank):
         raise ShapeError(f"{op}: {name} is {sizes}, but must be one number or {rank} of them.")
     return listed * (rank // len(listed))
 
 
-def is_constant(*arguments: Any) -> bool:
-    """Whether they can be the key of a cache, which a list or a tensor cannot."""
-    return all(isinstance(x, int | str) for each in arguments for x in (each if isinstance(each, tuple) else (each,)))
+_KNOWN: Memo[tuple[Any, ...], tuple[Window, ...]] = Memo(1 << 10)
 
 
+@native
 def windows_of(op: str, rank: int, size: Sizes, stride: Sizes, padding: Sizes | str, dilation: Sizes) -> Any:
     """A `Window` for each dimension."""
-    try:
-        return _known_windows(op, rank, size, stride, padding, dilation)
-    except TypeError:  # A list cannot be a key of the cache.
-        return _windows(op, rank, size, stride, padding, dilation)
-
-
-@functools.lru_cache(1024)
-def _known_windows(op: str, rank: int, *arguments: Any) -> tuple[Window, ...]:
-    if not is_constant(*arguments):
-        raise TypeError("A tensor may change, so it cannot be a key either.")
-    return _windows(op, rank, *arguments)
+    key = (rank, size, stride, padding, dilation)
+    if not is_key(key):
+        return _windows(op, *key)
+    return _KNOWN.get(key) or _KNOWN.keep(key, _windows(op, *key))
 
 
 def _windows(op: str, rank: int, size: Any, stride: Any, padding: Any, dilation: Any) -> tuple[Window, ...]:
