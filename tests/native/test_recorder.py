@@ -1,6 +1,7 @@
 """The recorder becomes native by itself, and nothing but its speed changes."""
 
 import gc
+import inspect
 import pickle
 import sys
 import threading
@@ -107,7 +108,9 @@ def test_a_proxy_of_a_tensor_is_an_operand(recorder):
 
 
 def test_functions_and_methods_are_pickled_by_name(recorder):
-    for function in (bz.acos, bz.mul, bz.Tensor.relu_, bz.Tensor.__add__, nn.functional.conv2d):
+    public = [getattr(owner, name) for owner in (bz, nn.functional) for name in owner.__all__]
+    functions = [each for each in public if inspect.isfunction(each)]
+    for function in (*functions, *dict(inspect.getmembers(bz.Tensor, inspect.isfunction)).values()):
         assert pickle.loads(pickle.dumps(function)) is function
 
 

@@ -21,6 +21,7 @@ from brazier._tensor import creation, shaping
 from brazier._tensor.aliases import derive
 from brazier._tensor.base import TensorBase, apply
 from brazier._tensor.keywords import common_keywords
+from brazier._tensor.naming import named
 from brazier._tensor.shaping import cat, reshaping, slicing, spread, stack
 from brazier._tensor.sorting import searchsorted
 
@@ -304,8 +305,8 @@ def copying(view: Callable[..., Any]) -> Callable[..., Any]:
         result = view(*args, **kwargs)
         return tuple(x.clone() for x in result) if isinstance(result, tuple) else result.clone()
 
-    function.__name__ = function.__qualname__ = f"{view.__name__}_copy"
-    return common_keywords(function)
+    function.__name__ = name = f"{view.__name__}_copy"
+    return named(common_keywords(function), name)
 
 
 expand_copy = copying(shaping.expand)

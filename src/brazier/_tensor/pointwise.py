@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -18,16 +17,10 @@ from brazier._tensor.base import TensorBase, TensorOrNumber, apply, as_number
 from brazier._tensor.complex import magnitude
 from brazier._tensor.conversion import check_fits, clone, converted, floating, item
 from brazier._tensor.keywords import common_keywords, written_to
+from brazier._tensor.naming import named
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
-
-
-def _named(function: Callable[..., Tensor], name: str) -> Callable[..., Tensor]:
-    """As a global of the module that asked for it, which is where `pickle` will look."""
-    function.__name__ = function.__qualname__ = name
-    function.__module__ = sys._getframe(2).f_globals["__name__"]
-    return function
 
 
 def unary(op: Op, name: str | None = None) -> Callable[..., Tensor]:
@@ -35,7 +28,7 @@ def unary(op: Op, name: str | None = None) -> Callable[..., Tensor]:
     def function(input: Tensor, *, out: Tensor | None = None) -> Tensor:
         return apply(op, (), input) if out is None else written_to(out, function(input), function.__name__)
 
-    return _named(function, name or op.name)
+    return named(function, name or op.name)
 
 
 def binary(op: Op, name: str | None = None, *, swapped: bool = False) -> Callable[..., Tensor]:
@@ -44,7 +37,7 @@ def binary(op: Op, name: str | None = None, *, swapped: bool = False) -> Callabl
         result = apply(op, (), other, input) if swapped else apply(op, (), input, other)
         return result if out is None else written_to(out, result, function.__name__)
 
-    return _named(function, name or op.name)
+    return named(function, name or op.name)
 
 
 neg = unary(arithmetic.neg)

@@ -6,7 +6,7 @@ import builtins
 import copy
 import importlib
 from collections.abc import Callable, Iterator, Sequence
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -39,6 +39,7 @@ from brazier._tensor.aliases import strides_of
 from brazier._tensor.base import TensorBase, TensorOrNumber, alias, apply, node_of, require_tensor, set_tensor_class
 from brazier._tensor.in_place_methods import InPlaceMethods
 from brazier._tensor.methods import Methods
+from brazier._tensor.naming import name_methods
 from brazier._tensor.packed import is_quantized
 from brazier._tensor.writes import in_place
 
@@ -62,7 +63,10 @@ def _operator(op: Op, *, swapped: bool = False) -> Callable[[Any, Any], Tensor]:
 
 
 def _converter(dtype: DType) -> Callable[[Tensor], Tensor]:
-    return lambda self: conversion.converted(self, dtype)
+    def method(self: Tensor) -> Tensor:
+        return conversion.converted(self, dtype)
+
+    return method
 
 
 def _restore(cls: type, array: Array, device: str, requires_grad: bool) -> Tensor:
@@ -447,14 +451,7 @@ class Tensor(Methods, InPlaceMethods):
         return result
 
 
-def _name_made_methods() -> None:
-    """So that `pickle` finds the methods that a function made. By value, compiled code cannot be pickled."""
-    for name, method in (*vars(InPlaceMethods).items(), *vars(Tensor).items()):
-        if isinstance(method, FunctionType) and method.__code__.co_name == "method":
-            method.__module__, method.__qualname__ = __name__, f"Tensor.{name}"
-
-
-_name_made_methods()
+name_methods(Tensor)
 set_tensor_class(Tensor)
 
 
