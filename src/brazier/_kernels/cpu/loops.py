@@ -192,17 +192,26 @@ def _fold_columns(points: list[Point]) -> None:
 
 
 @lang.function
-def _fold_span(point: Point, axis: int | None, lanes: int, ways: int, begin: Expr, end: Expr) -> None:
+def sweep(
+    point: Point,
+    axis: int | None,
+    lanes: int,
+    ways: int,
+    begin: Expr,
+    end: Expr,
+    fold: Callable[[list[Point]], None] = _fold_columns,
+) -> None:
+    """Folds a span of an outer axis, `ways` vectors at a time, and then the rest one by one."""
     size = 1 if axis is None else point.program.outer[axis]
     point.hoist(unroll(len(point.program.steps)))
     whole = begin + lang.split(end - begin, ways * lanes)[0] * (ways * lanes)
     if not is_static(size) or size >= ways * lanes:
         for first in range(begin, whole, ways * lanes):
-            _fold_columns([point.across(axis, first + way * lanes, lanes) for way in unroll(ways)])
+            fold([point.across(axis, first + way * lanes, lanes) for way in unroll(ways)])
     if not is_multiple(size, ways * lanes):
         for first in range(whole, end, lanes):
             mask = None if is_multiple(size, lanes) else first_lanes(end - first, lanes)
-            _fold_columns([point.across(axis, first, lanes, mask)])
+            fold([point.across(axis, first, lanes, mask)])
 
 
 @lang.kernel
@@ -222,8 +231,8 @@ def columns(program: Program, axis: int | None, lanes: int, ways: int, span: Exp
             point = _place(start, others[:-1], line)
             point.hoist(unroll(len(program.steps)))
             for row in range(max(first_unit - line * length, 0), min(last_unit - line * length, length)):
-                _fold_span(point.at({others[-1]: row}), axis, lanes, ways, 0, size)
+                sweep(point.at({others[-1]: row}), axis, lanes, ways, 0, size)
     else:
         for unit in range(first_unit, last_unit):
             row, piece = lang.split(unit, spans)
-            _fold_span(_place(start, others, row), axis, lanes, ways, piece * span, min(piece * span + span, size))
+            sweep(_place(start, others, row), axis, lanes, ways, piece * span, min(piece * span + span, size))

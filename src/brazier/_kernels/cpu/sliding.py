@@ -4,15 +4,17 @@ Neighbouring results read the same filter and mostly the same inputs. So the ker
 loads each such element once for the run. Every result adds its terms in the order that `loops.columns` does.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 from brazier import _lang as lang
 from brazier._core.shapes import numel, with_size
 from brazier._core.sizes import ceil_div, larger
+from brazier._kernels.cpu.loops import sweep
 from brazier._kernels.evaluation import Point, roots, split_stores
 from brazier._kernels.launch import Launch, Runtime, launch
-from brazier._kernels.program import Program, is_multiple
-from brazier._lang import Expr, first_lanes, unravel, unroll
+from brazier._kernels.program import Program
+from brazier._lang import Expr, unravel, unroll
 
 #: A row of the window and the rest of the program are written out for each result of a run, so both must be short.
 _MOST_TAPS, _MOST_COST = 11, 40
@@ -53,8 +55,9 @@ def sliding_of(program: Program, vector_axis: int) -> Sliding | None:
 
 
 @lang.function
-def _fold_run(point: Point, sliding: Sliding, first: Expr, run: int) -> None:
+def _fold_run(sliding: Sliding, first: Expr, run: int, vectors: list[Point]) -> None:
     """The results from `first` on, for one vector."""
+    (point,) = vectors
     program, rank = point.program, len(point.program.outer)
     ((reduction,),), last = program.passes(), rank + len(program.inner) - 1
     point.hoist(unroll(len(program.steps)))
@@ -77,22 +80,12 @@ def _fold_run(point: Point, sliding: Sliding, first: Expr, run: int) -> None:
         here.store(program.stores)
 
 
-@lang.function
-def _sweep(point: Point, axis: int, lanes: int, sliding: Sliding, first: Expr, run: int) -> None:
-    size = point.program.outer[axis]
-    whole = lang.split(size, lanes)[0] * lanes
-    for at in range(0, whole, lanes):
-        _fold_run(point.across(axis, at, lanes), sliding, first, run)
-    if not is_multiple(size, lanes):
-        for at in range(whole, size, lanes):
-            _fold_run(point.across(axis, at, lanes, first_lanes(size - at, lanes)), sliding, first, run)
-
-
 @lang.kernel
 def windows(program: Program, axis: int, lanes: int, sliding: Sliding, runs_per_task: Expr) -> None:
     start = Point(program)
     start.hoist(unroll(len(program.steps)))
     others = [each for each in unroll(len(program.outer)) if each not in (axis, sliding.axis)]
+    size = program.outer[axis]
     whole, rest = divmod(program.outer[sliding.axis], sliding.run)
     grid = (*[program.outer[each] for each in others], whole + (rest > 0))
     first_unit = lang.special("task") * runs_per_task
@@ -101,10 +94,10 @@ def windows(program: Program, axis: int, lanes: int, sliding: Sliding, runs_per_
         point = start.at(dict(zip(others, place, strict=True)))
         point.hoist(unroll(len(program.steps)))
         if not rest or piece < whole:
-            _sweep(point, axis, lanes, sliding, piece * sliding.run, sliding.run)
+            sweep(point, axis, lanes, 1, 0, size, partial(_fold_run, sliding, piece * sliding.run, sliding.run))
         else:
             for position in range(whole * sliding.run, program.outer[sliding.axis]):
-                _sweep(point, axis, lanes, sliding, position, 1)
+                sweep(point, axis, lanes, 1, 0, size, partial(_fold_run, sliding, position, 1))
 
 
 def launch_windows(program: Program, axis: int, lanes: int, sliding: Sliding, tasks: int) -> Launch:
