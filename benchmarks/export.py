@@ -7,14 +7,13 @@ Python's. Needs the `export` and `examples` extras, a C compiler, and `npm insta
 import argparse
 import ctypes
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from timing import median_seconds
 
 import brazier as bz
 from brazier import nn
@@ -56,15 +55,6 @@ def transformer():
     return CharGPT(Config(96)), bz.randint(96, (1, 64))
 
 
-def median_seconds(run):
-    times, deadline = [], time.perf_counter() + SECONDS
-    while len(times) < 3 or time.perf_counter() < deadline:
-        started = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
-
-
 def on_host(model, program, x, expected, folder):
     report = bz.export.build(program, "host", folder)
     subprocess.run(["cc", "-shared", folder / "model.o", "-o", folder / "model.so"], check=True)
@@ -73,7 +63,8 @@ def on_host(model, program, x, expected, folder):
     arguments = list(map(ctypes.c_void_p, [*addresses[:2], addresses[2] + -addresses[2] % 64]))
     function = ctypes.CDLL(folder / "model.so").model_run
     rounds = [
-        (median_seconds(lambda: function(*arguments)), median_seconds(lambda: model(x).numpy())) for _ in range(ROUNDS)
+        (median_seconds(lambda: function(*arguments), SECONDS), median_seconds(lambda: model(x).numpy(), SECONDS))
+        for _ in range(ROUNDS)
     ]
     np.testing.assert_allclose(arrays[1], expected, 1e-4, 1e-4)
     return map(min, zip(*rounds, strict=True))

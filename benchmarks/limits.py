@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from compare import measure
+from timing import best_seconds
 
 import brazier as bz
 
-ROUNDS = 3
+ROUNDS, BURSTS = 3, 30
 #: `gpt2_decode` reads all its float32 weights but the position table, for the prompt and for each of 32 tokens.
 DECODED_BYTES = 33 * 4 * (50257 * 768 + 12 * (12 * 768 * 768 + 13 * 768) + 2 * 768)
 
@@ -34,19 +35,6 @@ def seconds(workload, threads, folder):
     return measure("brazier", workload, argparse.Namespace(device="cpu", seconds=2.0), folder)["step"]
 
 
-def best_seconds(work, synchronize, calls):
-    """For each of so many calls in a row, with one wait at their end."""
-    best = float("inf")
-    for _ in range(30):
-        synchronize()
-        started = time.perf_counter()
-        for _ in range(calls):
-            work()
-        synchronize()
-        best = min(best, (time.perf_counter() - started) / calls)
-    return best
-
-
 def on_gpu(device):
     """The fused kernels beside the driver's own copy of as many bytes: one call at a time, and 20 in a row."""
     os.environ.update(BENCH_CONTENDER="brazier", BENCH_DEVICE=device)
@@ -55,16 +43,14 @@ def on_gpu(device):
 
     source = torch.zeros(workloads.rows()[0].shape, dtype=torch.bfloat16, device=device)
     target = torch.empty_like(source)
-    copies = {calls: best_seconds(lambda: target.copy_(source), torch.cuda.synchronize, calls) for calls in (1, 20)}
+    copies = {
+        calls: best_seconds(lambda: target.copy_(source), lambda: None, torch.cuda.synchronize, calls, BURSTS)
+        for calls in (1, 20)
+    }
     for workload in ("gelu_by_hand", "softmax_by_hand"):
-        step, held = getattr(workloads, workload)(), []
-
-        def work(step=step, held=held):
-            held[:] = [step()]
-            bz.flush()
-
+        step = getattr(workloads, workload)()
         for calls, copy in copies.items():
-            own = best_seconds(work, bz.synchronize, calls)
+            own = best_seconds(step, bz.flush, bz.synchronize, calls, BURSTS)
             print(f"{workload:16}{calls:3} in a row: {own * 1e3:.3f} ms, a copy {copy * 1e3:.3f} ms: {copy / own:.0%}")
 
 

@@ -7,13 +7,14 @@ Brazier is faster. Needs onnx, onnxruntime and huggingface_hub, and downloads 90
 """
 
 import argparse
-import statistics
+import functools
 import sys
 import time
 
 import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
+from timing import median_seconds
 
 import brazier as bz
 
@@ -44,15 +45,6 @@ def contenders(path):
     }
 
 
-def median_seconds(run, inputs, seconds):
-    times = []
-    while len(times) < 3 or sum(times) < seconds:
-        start = time.perf_counter()
-        run(inputs)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=5, help="turns for each contender")
@@ -74,7 +66,7 @@ def main():
     for _ in range(options.rounds):
         for name, run in runs.items():
             time.sleep(PAUSE)
-            best[name] = min(best[name], median_seconds(run, inputs, options.seconds))
+            best[name] = min(best[name], median_seconds(functools.partial(run, inputs), options.seconds))
     times = ", ".join(f"{name} {seconds * 1e3:.1f} ms" for name, seconds in best.items())
     print(f"batch {TIMED_SIZE[0]}, length {TIMED_SIZE[1]}, {bz.get_num_threads()} threads: {times}")
     print(f"ratio {best['onnxruntime'] / best['brazier']:.2f}")

@@ -4,13 +4,14 @@ Each figure is the best of five bursts of steps, with one wait at the end of a b
 """
 
 import argparse
-import time
 
 import torch
+from timing import best_seconds
 
 import brazier as bz
 
 F = bz.nn.functional
+CALLS, BURSTS = 20, 5
 #: Each formula, with the arrays that it reads and writes.
 FORMULAS = {
     "x + y": (lambda x, y: x + y, 3),
@@ -19,29 +20,15 @@ FORMULAS = {
 }
 
 
-def seconds(step, flush, wait, burst=20):
-    def timed():
-        wait()
-        started = time.perf_counter()
-        for _ in range(burst):
-            result = step()
-            flush()
-        wait()
-        del result
-        return (time.perf_counter() - started) / burst
-
-    return min(timed() for _ in range(5))
-
-
 def on(device, function, shape):
     x, y = bz.randn(shape, device=device), bz.randn(shape, device=device)
-    return seconds(lambda: function(x, y), bz.flush, bz.synchronize)
+    return best_seconds(lambda: function(x, y), bz.flush, bz.synchronize, CALLS, BURSTS)
 
 
 def by_cublas(size):
     torch.backends.cuda.matmul.allow_tf32 = False
     x, y = torch.randn(size, size, device="cuda"), torch.randn(size, size, device="cuda")
-    return seconds(lambda: x @ y, lambda: None, torch.cuda.synchronize)
+    return best_seconds(lambda: x @ y, lambda: None, torch.cuda.synchronize, CALLS, BURSTS)
 
 
 def main():
