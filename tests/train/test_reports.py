@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import types
 
 import pytest
 
@@ -102,6 +103,24 @@ def test_sensors_and_speed(monkeypatch):
     assert 0 < during.values["CpuMemory"] < psutil.virtual_memory().total / 2**30
     assert (during.values["CpuTemperature"], list(after.values)) == (61, ["Loss", "IterationSpeed"])
     assert during.values["IterationSpeed"] > 0
+
+
+@pytest.mark.parametrize(("batches", "speed"), [(0, math.nan), (1, 1 / 4), (3, 2)])
+def test_speed_counts_the_first_batch_only_if_there_is_no_other(monkeypatch, batches, speed):
+    clock = types.SimpleNamespace(perf_counter=lambda: now)
+    monkeypatch.setattr("brazier.train.metrics._progress.time", clock)
+    now = 100.0
+    metric = metrics.IterationSpeed()
+    for seconds in [4, 0.5, 0.5][:batches]:
+        now += seconds
+        metric.update()
+    assert metric.compute() == pytest.approx(speed, nan_ok=True)
+
+
+def test_an_epoch_of_one_batch_has_a_speed():
+    batch = [next(iter(loader()))]
+    summary = learner(metrics=[metrics.IterationSpeed()]).fit(batch, batch, epochs=2, **QUIET)
+    assert [0 < record.values["IterationSpeed"] < math.inf for record in summary.records] == [True] * 4
 
 
 def test_the_gpu_sensor():

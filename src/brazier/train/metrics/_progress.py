@@ -6,6 +6,7 @@ import math
 import time
 from typing import Any
 
+from brazier._backends.registry import synchronize
 from brazier._tensor.tensor import Tensor
 from brazier.train._outputs import Step
 from brazier.train.metrics._metric import Metric
@@ -50,20 +51,22 @@ class LearningRate(Metric):
 
 
 class IterationSpeed(Metric):
-    """Batches a second. The clock starts after an epoch's first batch."""
+    """Batches a second. The clock starts after an epoch's first batch, which may compile, unless it is the only one."""
 
     unit = "/s"
     batches: int
     seconds: float
+    _last: float | None
 
     def __init__(self, *, name: str | None = None) -> None:
         super().__init__(name=name)
         self.add_state("batches")
         self.add_state("seconds")
-        self._last: float | None = None
+        self.reset()
 
     def update(self) -> None:
         last, self._last = self._last, time.perf_counter()
+        self._is_alone = last is None
         if last is not None:
             self.batches, self.seconds = self.batches + 1, self.seconds + self._last - last
 
@@ -72,7 +75,14 @@ class IterationSpeed(Metric):
 
     def reset(self) -> None:
         super().reset()
+        self._started = time.perf_counter()
         self._last = None
+        self._is_alone = False
 
     def compute(self) -> float:
-        return self.batches / self.seconds if self.seconds else math.nan
+        if self.seconds:
+            return self.batches / self.seconds
+        if not self._is_alone:
+            return math.nan
+        synchronize()  # `update` is called once a batch is recorded, which is before it has run.
+        return 1 / (time.perf_counter() - self._started)
