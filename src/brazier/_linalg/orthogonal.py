@@ -62,6 +62,7 @@ class FactorQR(Function):
 
 
 @common_keywords
+@exempt()
 def qr(A: Tensor, mode: str = "reduced") -> QRFactors:
     """`A = Q @ R`. `Q` has `min(m, n)` columns if the mode is "reduced", `m` if "complete", and is empty if "r"."""
     require_matrices("linalg.qr", A)

@@ -15,7 +15,7 @@ from brazier._linalg.matrices import identity, require_matrices, scale_matrices
 from brazier._linalg.solving import inv
 from brazier._ops.promotion import require_same_dtype
 from brazier._tensor import shaping
-from brazier._tensor.autocasting import exempt
+from brazier._tensor.autocasting import exempt, narrowed
 from brazier._tensor.base import require_tensor
 from brazier._tensor.keywords import common_keywords
 from brazier._tensor.tensor import Tensor
@@ -47,6 +47,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """The dot products of the vectors along `dim`, with `x` conjugated."""
     require_tensor("linalg.vecdot", x)
     require_tensor("linalg.vecdot", y)
+    x, y = narrowed(x), narrowed(y)
     dtype = require_same_dtype("linalg.vecdot", x=x, y=y)
     products = x.conj().to(dtype.widened) * y.to(dtype.widened)
     return products.sum(wrap_dim("linalg.vecdot", dim, products.ndim)).to(dtype)

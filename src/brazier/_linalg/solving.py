@@ -14,6 +14,7 @@ from brazier._core.shapes import wrap_dim
 from brazier._linalg import routines
 from brazier._linalg.host import on_host, raise_on_failure
 from brazier._linalg.matrices import adjoint, holds_vectors, identity, require_inexact, require_matrices, system_batch
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.custom_gradients import Function
 from brazier._tensor.keywords import common_keywords
 from brazier._tensor.tensor import Tensor
@@ -94,6 +95,7 @@ class SolveCholesky(Function):
         return -(by_b @ adjoint(x) + x @ adjoint(by_b)) @ lower if ctx.needs_input_grad[0] else None, by_b
 
 
+@exempt()
 def _solve(op: str, a: Tensor, b: Tensor, left: bool, check_errors: bool) -> SolutionAndInfo:
     if vectors := holds_vectors(op, a, b):
         if not left:
@@ -119,6 +121,7 @@ def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = Fa
 
 
 @common_keywords
+@exempt()
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> InverseAndInfo:
     """`inv`, where a singular matrix gives NaN and an `info` above zero instead of an error."""
     require_matrices("linalg.inv", A, square=True)
@@ -134,6 +137,7 @@ def inv(A: Tensor) -> Tensor:
 
 
 @common_keywords
+@exempt()
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """`solve` that reads one triangle of `A`, and takes its diagonal for ones if `unitriangular`."""
     system_batch("linalg.solve_triangular", A, B, left=left)
@@ -143,6 +147,7 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
 
 
 @common_keywords
+@exempt()
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The `X` of `A @ X = input`, where `input2` is the Cholesky factor of `A`."""
     system_batch("cholesky_solve", input2, input)

@@ -17,6 +17,7 @@ from brazier._core import dtypes
 from brazier._linalg.host import on_host
 from brazier._linalg.matrices import adjoint, diagonal_matrices, on_diagonal, require_matrices
 from brazier._linalg.solving import Solve
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.custom_gradients import Function
 from brazier._tensor.keywords import common_keywords
 from brazier._tensor.tensor import Tensor
@@ -124,12 +125,14 @@ def _triangle(op: str, a: Tensor, name: str) -> Any:
 
 
 @common_keywords
+@exempt()
 def eigh(A: Tensor, UPLO: str = "L") -> Eigensystem:
     """The ascending eigenvalues, and the eigenvectors as columns, of the Hermitian matrix with that triangle of `A`."""
     return Eigensystem(*HermitianEigen.apply(A, _triangle("linalg.eigh", A, UPLO)))
 
 
 @common_keywords
+@exempt()
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     triangle = _triangle("linalg.eigvalsh", A, UPLO)
     if _needs_vectors(A):
@@ -138,6 +141,7 @@ def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
 
 
 @common_keywords
+@exempt()
 def eig(A: Tensor) -> Eigensystem:
     """The eigenvalues, in no set order, and the eigenvectors as columns of length 1. Both are always complex."""
     require_matrices("linalg.eig", A, square=True)
@@ -145,6 +149,7 @@ def eig(A: Tensor) -> Eigensystem:
 
 
 @common_keywords
+@exempt()
 def eigvals(A: Tensor) -> Tensor:
     require_matrices("linalg.eigvals", A, square=True)
     if _needs_vectors(A):
@@ -159,6 +164,7 @@ def _check_svd(op: str, a: Tensor, driver: str | None) -> None:
 
 
 @common_keywords
+@exempt()
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> SVDFactors:
     """`A = U @ diag(S) @ Vh`, with `S` descending. `U` and `Vh` are square only with `full_matrices`."""
     _check_svd("linalg.svd", A, driver)
@@ -166,6 +172,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
 
 
 @common_keywords
+@exempt()
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     _check_svd("linalg.svdvals", A, driver)
     return svd(A, False).S if _needs_vectors(A) else on_host("linalg.svdvals", np.linalg.svdvals, A)

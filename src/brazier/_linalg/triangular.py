@@ -16,6 +16,7 @@ from brazier._linalg.solving import SINGULAR, solve_triangular
 from brazier._ops.op import Array
 from brazier._ops.promotion import require_index
 from brazier._tensor import creation, shaping
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.base import require_tensor
 from brazier._tensor.custom_gradients import Function
 from brazier._tensor.keywords import common_keywords
@@ -73,6 +74,7 @@ class Cholesky(Function):
 
 
 @common_keywords
+@exempt()
 def cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False) -> FactorAndInfo:
     """`cholesky`, where `info` is the order of the first minor that is not positive-definite, or 0."""
     require_matrices("linalg.cholesky", A, square=True)

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
-from brazier._autodiff.modes import set_interceptor
+from brazier._autodiff.modes import MODE, set_interceptor
 from brazier._backends import registry
 from brazier._core import dtypes
 from brazier._core.dtypes import DType
@@ -19,6 +19,7 @@ from brazier._tensor.base import TensorBase, apply
 from brazier._tensor.trees import map_leaves
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 EVERYWHERE = frozenset(registry.TYPES)
 GPUS = EVERYWHERE & {"cuda", "rocm", "wgpu", "vulkan", "metal"}
@@ -88,6 +89,11 @@ def product_dtype(x: TensorBase) -> DType:
     return setting.dtype if setting and setting.enabled and x._spec.dtype in _ELIGIBLE else x._spec.dtype
 
 
+def narrowed(x: T) -> T:
+    """`x` as a product would read it now, for an operand of a function that autocast treats as one product."""
+    return cast(T, _converted(x, product_dtype(x))) if MODE.interceptors and isinstance(x, TensorBase) else x
+
+
 def _install(settings: Settings) -> None:
     STATE.settings = settings
     set_interceptor(_intercept, any(setting.enabled for setting in settings.values()), outermost=True)
@@ -119,7 +125,7 @@ def exempt(widens_on: frozenset[str] = EVERYWHERE) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         @functools.wraps(function)
         def guarded(*args: Any, **kwargs: Any) -> Any:
-            enabled = {name for name, setting in STATE.settings.items() if setting.enabled}
+            enabled = MODE.interceptors and {name for name, setting in STATE.settings.items() if setting.enabled}
             if not enabled:
                 return function(*args, **kwargs)
             with suspended():

@@ -12,6 +12,7 @@ from brazier._ops.angles import atan2, hypot
 from brazier._ops.elementwise import where
 from brazier._ops.transcendental import cos, sin
 from brazier._tensor import shaping, writes
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.base import TensorOrNumber
 from brazier._tensor.conversion import floating
 
@@ -32,6 +33,7 @@ def complex(real: Tensor, imag: Tensor) -> Tensor:
     return ops.make_complex(real, imag)
 
 
+@exempt()
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     return complex(abs * cos(angle), abs * sin(angle))
 
@@ -99,6 +101,7 @@ def view_as_real(input: Tensor) -> Tensor:
     return shaping.stack([ops.real(input), ops.imag(input)], -1)
 
 
+@exempt()
 def view_as_complex(input: Tensor) -> Tensor:
     if input.shape[-1:] != (2,):
         raise ShapeError(f"view_as_complex: the last dimension of {tuple(input.shape)} must have size 2.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from brazier._core.errors import ShapeError
 from brazier._ops import products as ops
 from brazier._tensor import shaping
+from brazier._tensor.autocasting import narrowed
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.keywords import common_keywords, written_to
 
@@ -75,7 +76,7 @@ def _added(input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
 @common_keywords
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """`beta * input + alpha * mat1 @ mat2`. If `beta` is 0, NaN in `input` is ignored."""
-    return _added(input, mm(mat1, mat2), beta, alpha)
+    return _added(narrowed(input), mm(mat1, mat2), beta, alpha)
 
 
 @common_keywords
@@ -90,11 +91,11 @@ def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: f
 
 @common_keywords
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
-    return _added(input, bmm(batch1, batch2), beta, alpha)
+    return _added(narrowed(input), bmm(batch1, batch2), beta, alpha)
 
 
 @common_keywords
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """Like `baddbmm`, with the products summed over the batch."""
     _require_ranks("addbmm", batch1, batch2, (3, 3))
-    return _added(input, matmul(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1)), beta, alpha)
+    return _added(narrowed(input), matmul(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1)), beta, alpha)

@@ -12,6 +12,7 @@ from brazier._ops.elementwise import where
 from brazier._ops.promotion import require_floating
 from brazier._ops.sorting import ARGSORT, SEARCHSORTED
 from brazier._tensor import creation
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.base import TensorBase, TensorOrNumber, apply
 from brazier._tensor.conversion import converted, promoted
 from brazier._tensor.keywords import common_keywords
@@ -147,6 +148,7 @@ def _quantile(op: str, x: Tensor, q: TensorOrNumber, dim: int | None, keepdim: b
 
 
 @common_keywords
+@exempt()
 def quantile(
     input: Tensor, q: TensorOrNumber, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:
@@ -155,6 +157,7 @@ def quantile(
 
 
 @common_keywords
+@exempt()
 def nanquantile(
     input: Tensor, q: TensorOrNumber, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:

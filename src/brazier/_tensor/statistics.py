@@ -11,6 +11,7 @@ from brazier._core.shapes import wrap_dim
 from brazier._ops.elementwise import where
 from brazier._ops.promotion import require_floating, require_same_dtype
 from brazier._tensor import reductions
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.conversion import converted, floating, widened
 from brazier._tensor.keywords import common_keywords
 from brazier._tensor.reductions import Dims
@@ -123,6 +124,7 @@ _MODES = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "dono
 _FEW_ROWS = 25
 
 
+@exempt()
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _MODES[0]) -> Tensor:
     """The distance from each row of `x1` (..., m, d) to each row of `x2` (..., n, d)."""
     require_floating("cdist", x1)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from brazier import linalg
 from brazier._core.shapes import broadcast_shapes
 from brazier._tensor import creation
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.tensor import Tensor
 from brazier.distributions import _draws, constraints
 from brazier.distributions._location_scale import HALF_LOG_TAU
@@ -95,6 +96,7 @@ class MultivariateNormal(Distribution):
     def entropy(self) -> Tensor:
         return (self._log_normalizer() + self.event_shape[0] / 2).expand(self.batch_shape)
 
+    @exempt()
     def _squared_distance(self, rows: Tensor) -> Tensor:
         """Mahalanobis's, summed over the rows of each matrix."""
         return (rows @ _inverse_of_lower(self._factor).mT.to(rows.dtype)).square().sum((-2, -1))

@@ -12,6 +12,7 @@ from brazier._ops import arithmetic, layers
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.promotion import require_floating, require_same_dtype
 from brazier._tensor import random
+from brazier._tensor.autocasting import narrowed
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.creation import zeros_like
 from brazier._tensor.pointwise import where
@@ -71,6 +72,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`leaky_relu` with one slope, or one for each channel of (batch, channels, ...)."""
+    input, weight = narrowed(input), narrowed(weight)
     require_same_dtype("prelu", input=input, weight=weight)
     channels = input.shape[1] if input.ndim > 1 else 1
     if weight.ndim > 1 or weight.numel() not in (1, channels):

@@ -10,6 +10,7 @@ from brazier._ops import views
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.promotion import require_floating
 from brazier._tensor import creation, shaping
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.pointwise import where
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._lattices import IMPOSSIBLE, lengths_of, log_add
@@ -44,6 +45,7 @@ def _log_likelihoods(logs: Tensor, labels: Tensor, frames: Tensor, label_counts:
     return log_add(*[ends.gather(1, 2 * label_counts.unsqueeze(1) + n) for n in (0, 1)]).squeeze(1)
 
 
+@exempt()
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,

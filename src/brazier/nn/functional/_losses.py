@@ -13,6 +13,7 @@ from brazier._ops.indexing import take_along
 from brazier._ops.losses import CROSS_ENTROPY
 from brazier._ops.promotion import require_floating, require_index
 from brazier._tensor import pointwise
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.indexing import check_range
 from brazier._tensor.tensor import Tensor
@@ -82,6 +83,7 @@ def _negative_log_likelihood(
     return reduced(pointwise.where(counts, losses, 0), reduction, shares)
 
 
+@exempt()
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -139,14 +141,19 @@ def cross_entropy(
         if is_plain:
             _CHECKED.keep(key, shape[1])
         return apply(CROSS_ENTROPY, (ignore_index, reduction), input, target)
-    logs = input.log_softmax(1, input.dtype.widened)
+    return _composed_cross_entropy(input, target, weight, ignore_index, reduction, label_smoothing, is_soft)
+
+
+@exempt()
+def _composed_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None, ignored: int, reduction: str, smoothing: float, is_soft: bool
+) -> Tensor:
+    op, logs = "cross_entropy", input.log_softmax(1, input.dtype.widened)
     if not is_soft:
-        return _negative_log_likelihood(op, logs, target, weight, ignore_index, reduction, label_smoothing).to(
-            input.dtype
-        )
-    if ignore_index >= 0:
+        return _negative_log_likelihood(op, logs, target, weight, ignored, reduction, smoothing).to(input.dtype)
+    if ignored >= 0:
         raise ValueError(f"{op}: ignore_index needs class indices as the target, not probabilities.")
-    smoothed = target * (1 - label_smoothing) + label_smoothing / shape[1] if label_smoothing else target
+    smoothed = target * (1 - smoothing) + smoothing / input.shape[1] if smoothing else target
     losses = -_by_class(logs * smoothed, weight).sum(1)
     return reduced(losses, reduction).to(promote_types(input.dtype, target.dtype))
 
@@ -183,6 +190,7 @@ def _binary_parts(op: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tenso
     return widen(input), cast(target, input.dtype.widened)
 
 
+@exempt()
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -211,6 +219,7 @@ def _bounded_slope(x: Tensor, y: Tensor) -> Tensor:
     return pointwise.where(is_inside, smooth, (x - x.detach()) * ((x.detach() - y) * 1e12))
 
 
+@exempt()
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -244,6 +253,7 @@ def multilabel_soft_margin_loss(
     return reduced(binary_cross_entropy_with_logits(input, target, weight, reduction="none").mean(-1), reduction)
 
 
+@exempt()
 def kl_div(
     input: Tensor,
     target: Tensor,

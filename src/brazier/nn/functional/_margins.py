@@ -11,6 +11,7 @@ from brazier._ops.elementwise import cast, widen
 from brazier._ops.indexing import take_along
 from brazier._ops.promotion import require_floating, require_index, result_type
 from brazier._tensor import creation
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.indexing import check_range
 from brazier._tensor.pointwise import where
 from brazier._tensor.tensor import Tensor
@@ -25,6 +26,7 @@ def _require_same_rank(op: str, **operands: Tensor) -> None:
         raise ShapeError(f"{op}: {listed} differ in their number of dimensions. Use `squeeze` or `unsqueeze`.")
 
 
+@exempt()
 def soft_margin_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
 ) -> Tensor:
@@ -34,6 +36,7 @@ def soft_margin_loss(
     return reduced(-logsigmoid(input * target), reduction)
 
 
+@exempt()
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -47,6 +50,7 @@ def hinge_embedding_loss(
     return reduced(where(target != 1, (margin - input).clamp_min(0), 0) + where(target != -1, input, 0), reduction)
 
 
+@exempt()
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -62,6 +66,7 @@ def margin_ranking_loss(
     return reduced((float(margin) - target * (input1 - input2)).clamp_min(0), reduction)
 
 
+@exempt()
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -112,6 +117,7 @@ def triplet_margin_with_distance_loss(
     return reduced((margin + near - far).clamp_min(0), reduction)
 
 
+@exempt()
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -143,6 +149,7 @@ def _score_rows(op: str, input: Tensor, target: Tensor, fits: bool, expected: st
     return widen(input if input.ndim == 2 else input.view(1, -1))
 
 
+@exempt()
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -170,6 +177,7 @@ def multi_margin_loss(
     return cast(reduced(losses.view(target.shape), reduction), input.dtype)
 
 
+@exempt()
 def multilabel_margin_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
 ) -> Tensor:

@@ -10,6 +10,7 @@ from brazier._core.shapes import broadcast_shapes
 from brazier._ops.elementwise import cast, widen
 from brazier._ops.promotion import require_floating
 from brazier._tensor import creation
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.base import require_tensor
 from brazier._tensor.pointwise import where
 from brazier._tensor.tensor import Tensor
@@ -25,11 +26,12 @@ def difference(op: str, input: Tensor, target: Tensor, weight: Tensor | None = N
         warnings.warn(
             f"{op}: the input {tuple(input.shape)} and the target {tuple(target.shape)} are broadcast to {shape}, "
             "which is rarely meant. Give them one shape.",
-            stacklevel=3,
+            stacklevel=4,
         )
     return input - target
 
 
+@exempt()
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -44,6 +46,7 @@ def mse_loss(
     return reduced(losses if weight is None else losses * weight, reduction, weight)
 
 
+@exempt()
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -64,6 +67,7 @@ def _huber(op: str, gap: Tensor, delta: float) -> Tensor:
     return where(x.abs() < delta, 0.5 * x * x, delta * (x.abs() - 0.5 * delta))
 
 
+@exempt()
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
@@ -76,6 +80,7 @@ def huber_loss(
     return cast(reduced(losses if weight is None else losses * weight, reduction), gap.dtype)
 
 
+@exempt()
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -92,6 +97,7 @@ def smooth_l1_loss(
     return cast(reduced(_huber("smooth_l1_loss", gap, beta) / beta if beta else gap.abs(), reduction), gap.dtype)
 
 
+@exempt()
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,

@@ -10,6 +10,7 @@ from brazier._ops.elementwise import cast, widen
 from brazier._ops.promotion import require_floating
 from brazier._ops.views import total
 from brazier._tensor import creation
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.pointwise import where
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._activations import hardtanh
@@ -54,6 +55,7 @@ def _checked(position: Tensor, length: int) -> tuple[Tensor, Tensor]:
     return where(inside, position, 0).long(), inside
 
 
+@exempt()
 def grid_sample(
     input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None
 ) -> Tensor:
