@@ -12,6 +12,7 @@ test_asking_and_making = like_pytorch("""
     t.arange(i[0, 0]), t.arange(0, 4, 2, dtype=t.int64).float() / 4, t.linspace(0, 1, T(3)), t.full((2,), v[0])
     m.view(T(4), -1), m.reshape(np.int64(2), 6), m.split(T([1, 2]).tolist()), v.repeat(T(2)), v[None].expand(T(2), -1)
     i.new_tensor(2)
+    T([v[:1], v[1:2]]), T([m[:1, :1], 0]), T([0, v[:1]]), T([[i[0, :1]], [i[1, :1]]]), t.FloatTensor([v[:1], v[3:]])
     v.repeat(repeats=(2, 1)), m.permute(dims=(1, 0)), m.view(size=(12,)), m.reshape(shape=(6, 2)), v.flip(dims=[0])
 """)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ from brazier._tensor.conversion import MemoryFormat, as_dtype, check_fits, conve
 from brazier._tensor.gradients import requires_grad_
 from brazier._tensor.keywords import common_keywords, written_to
 from brazier._tensor.shaping import spread, unsqueeze
+from brazier._tensor.trees import map_leaves
 
 if TYPE_CHECKING:
     from brazier._tensor.tensor import Tensor
@@ -51,10 +53,22 @@ def _plain(op: str, number: Any) -> Number:
     return conversion.item(number) if isinstance(number, TensorBase) else as_number(op, number)  # type: ignore[arg-type]
 
 
-def _is_given_as_float64(data: Any) -> bool:
+def _first_leaf(data: Any) -> Any:
     while isinstance(data, list | tuple) and data:
         data = data[0]
-    return str(getattr(data, "dtype", "")).endswith(("float64", "f8", "complex128", "c16"))
+    return data
+
+
+def _is_given_as_float64(data: Any) -> bool:
+    return str(getattr(_first_leaf(data), "dtype", "")).endswith(("float64", "f8", "complex128", "c16"))
+
+
+def _as_array(data: Any) -> Array:
+    """In a list, a tensor of one element counts as a number, whatever its shape."""
+    if not isinstance(_first_leaf(data), TensorBase):  # A long list of numbers is not searched for tensors.
+        with contextlib.suppress(ValueError):
+            return np.asarray(data)
+    return np.asarray(map_leaves(lambda x: np.asarray(x).reshape(()) if x.numel() == 1 else x, data))
 
 
 def _check_extremes(array: Array, dtype: DType) -> None:
@@ -77,7 +91,7 @@ def tensor(
         return finished(copy, dtype, requires_grad)
     try:
         with no_grad():  # The lists may hold tensors that require grad.
-            array = np.asarray(data)
+            array = _as_array(data)
     except ValueError as error:
         raise ShapeError(f"tensor: the rows of the data differ in length. Pad them to one length. ({error})") from None
     if array.dtype.kind in "OSU":
