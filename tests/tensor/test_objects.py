@@ -51,6 +51,14 @@ def test_deepcopy_copies_the_gradient_and_refuses_a_result():
         copy.deepcopy(x * 2)
 
 
+def test_a_copied_model_starts_without_gradients():
+    model = bz.nn.Linear(2, 1)
+    model(bz.ones(2)).backward()
+    copied = copy.deepcopy(model)
+    copied(bz.ones(2) * 3).backward()
+    assert (copied.weight.grad.tolist(), model.weight.grad.tolist()) == ([[3, 3]], [[1, 1]])
+
+
 def test_a_shallow_copy_shares_the_elements():
     x = bz.ones(2)
     copy.copy(x).zero_()

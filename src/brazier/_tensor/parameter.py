@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from brazier._tensor import creation
 from brazier._tensor.base import alias, require_tensor
 from brazier._tensor.tensor import Tensor
@@ -16,6 +18,10 @@ class Parameter(Tensor):
         data = creation.zeros(0) if data is None else data
         require_tensor("Parameter", data)
         return alias(data, cls).requires_grad_(requires_grad)
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Tensor:
+        """Without the gradient, which a copied model would otherwise add to its own first one."""
+        return self._copied(memo)
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"

@@ -440,6 +440,11 @@ class Tensor(Methods, InPlaceMethods):
         return result
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Tensor:
+        result = self._copied(memo)
+        result.grad = copy.deepcopy(self.grad, memo)
+        return result
+
+    def _copied(self, memo: dict[Any, Any]) -> Tensor:
         if not self.is_leaf:
             raise RuntimeError("deepcopy: only a leaf tensor can be copied. Use `detach().clone()`.")
         elements = self._cell, self._view and self._view.chain  # Equal for tied tensors, whose copies are tied too.
@@ -447,8 +452,7 @@ class Tensor(Methods, InPlaceMethods):
             memo[elements] = conversion.to(alias(self), copy=True)
         memo[id(self)] = result = alias(memo[elements], type(self))
         result.__dict__.update(copy.deepcopy(self._attributes(), memo))
-        gradients.requires_grad_(result, self.requires_grad).grad = copy.deepcopy(self.grad, memo)
-        return result
+        return gradients.requires_grad_(result, self.requires_grad)
 
 
 name_methods(Tensor)
