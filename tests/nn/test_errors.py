@@ -29,6 +29,8 @@ MISTAKES = [
     ("nn.Linear(3, 4)(x(2, 3).long())", bz.DTypeError, "linear", "Convert input with `.to(brazier.float32)`"),
     ("nn.Linear(3, 4)(x(2, 3).double())", bz.DTypeError, "linear", "Convert input with `.to(brazier.float32)`"),
     ("nn.Linear(3, 4)(stray(2, 3))", bz.DeviceError, "linear", "(2, 3) on numpy and (4, 3) on cpu.", ".to("),
+    ("nn.MSELoss(x(2), x(2))", TypeError, "MSELoss", "then call it"),
+    ("F.l1_loss(x(2), x(2), x(2))", TypeError, "l1_loss", "weight by its keyword"),
     ("F.linear(x(2, 3), x(4, 3), x(5))", bz.ShapeError, "linear", "bias is (5,)", "(4,)"),
     ("nn.Conv2d(3, 4, 3)(x(1, 8, 8, 3))", bz.ShapeError, "conv2d", "(1, 8, 8, 3)", "3 channels"),
     ("nn.Conv2d(3, 4, 3)(stray(1, 3, 8, 8))", bz.DeviceError, "conv2d", "(1, 3, 8, 8) on numpy"),

@@ -95,6 +95,12 @@ def test_a_tensor_of_rank_0_is_a_window_size():
     assert F.adaptive_avg_pool2d(x, size).shape == (1, 1, 3, 3)
 
 
+def test_the_older_choice_of_reduction_takes_any_truth_value():
+    x, y = bz.ones(2), bz.zeros(2)
+    assert F.l1_loss(x, y, reduce=0).tolist() == [1, 1]
+    assert [F.l1_loss(x, y, size_average=each).item() for each in (False, 0, np.False_, 1)] == [2, 2, 2, 1]
+
+
 def test_only_inputs():
     x = bz.ones((), requires_grad=True)
     assert bz.autograd.grad(x * 3, x, only_inputs=True)[0].item() == 3

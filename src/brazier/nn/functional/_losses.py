@@ -24,7 +24,14 @@ from brazier.nn.functional._linear import linear
 def reduction_of(op: str, size_average: bool | None, reduce: bool | None, reduction: str) -> str:
     """`size_average` and `reduce` are an older way to choose the reduction, and take precedence."""
     if size_average is not None or reduce is not None:
-        return "none" if reduce is False else "sum" if size_average is False else "mean"
+        if isinstance(size_average, Tensor) or isinstance(reduce, Tensor):
+            raise TypeError(
+                f"{op}: size_average and reduce are bools, not tensors. Make a loss layer first and then call it, "
+                "and pass a weight by its keyword."
+            )
+        return (
+            "none" if reduce is not None and not reduce else "mean" if size_average is None or size_average else "sum"
+        )
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f'{op}: the reduction must be "mean", "sum" or "none", not {reduction!r}.')
     return reduction
