@@ -3,8 +3,11 @@
 import pytest
 
 import brazier as bz
+from brazier._kernels.gpu.hardware import Gpu
+from brazier._kernels.gpu.target import GpuTarget
 from brazier.nn import functional as F
 from tests.conformance.compare import assert_close
+from tests.jit.families import plan_for
 from tests.jit.tools import normal
 
 PRODUCTS = {
@@ -52,6 +55,29 @@ def test_a_weights_gradient_is_one_product():
     with bz.profiler.profile() as profile:
         unrolled("cpu", "linear", (8,), steps=steps)
     assert sum("product" in event.name for event in profile.events()) == 2 * steps + 1
+
+
+def normalized(device, steps):
+    """The gradients of a norm's scale and shift are sums over the batch, one for each step."""
+    state, weight = normal(device, 24, 128), (normal(device, 128, 128) / 11).requires_grad_()
+    scale, shift = (normal(device, 128, seed=seed).requires_grad_() for seed in (1, 2))
+    for _ in range(steps):
+        state = F.layer_norm(F.linear(state, weight), (128,), scale, shift).tanh()
+    return bz.autograd.grad(state.sum(), (weight, scale, shift))
+
+
+def test_sums_that_wait_for_later_steps_are_right(device):
+    for actual, expected in zip(normalized(device, 6), normalized("numpy", 6), strict=True):
+        assert_close(actual.cpu().numpy(), expected.numpy(), summed=True, slack=20)
+
+
+def test_a_gpu_launches_the_sums_of_several_steps_together():
+    counts = []
+    for postpones in (False, True):
+        target = GpuTarget(Gpu("Hopper", 90, 132, 227 << 10))
+        target.postpones_sums = postpones
+        counts.append(len(plan_for(target, lambda: normalized("cpu", 12)).launches))
+    assert counts[1] <= counts[0] - 6
 
 
 def test_a_new_length_needs_no_new_kernels(monkeypatch):

@@ -163,7 +163,7 @@ def _outline(stage: Stage) -> tuple[Any, ...]:
 class _Grouping:
     def __init__(self, target: Target) -> None:
         self.small_stage, self.most_loads = target.small_stage, target.most_loads
-        self.gathers_pieces = target.gathers_pieces
+        self.gathers_pieces, self.postpones_sums = target.gathers_pieces, target.postpones_sums
         #: By the kind and the sizes of its first stage, the latest small group.
         self.small: dict[tuple[Any, ...], Group] = {}
         self.groups: list[Group] = []
@@ -217,7 +217,7 @@ class _Grouping:
             group is None
             or stage.is_plain_copy
             or (not stage.is_whole and not self.gathers_pieces)
-            or not _has_all(group, needs)
+            or not (_has_all(group, needs) or (self.postpones_sums and stage.kind == "reduce" and not group.is_needed))
             or not _may_join(group, stage, needs, self.most_loads)
         ):
             return None

@@ -56,6 +56,8 @@ class Target(ABC):
     small_stage = 0
     #: Whether that goes for the parts of a tensor too. They lie at even distances, which crowds a CPU's cache sets.
     gathers_pieces = True
+    #: Whether small reductions that nothing reads yet wait for later ones, as a weight's gradients in a recurrence can.
+    postpones_sums = False
     #: Stages are not joined into a kernel that reads more buffers than this.
     most_loads = 40
     #: Whether an image that overlapping windows read gets its margins and its layout in memory first.

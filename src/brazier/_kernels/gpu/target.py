@@ -60,7 +60,7 @@ def _widest_vector(program: Program, axis: int | None) -> int:
 
 
 class GpuTarget(Target):
-    small_stage = 1 << 18
+    small_stage, postpones_sums = 1 << 18, True
     least_to_recall = 1 << 21
 
     def __init__(self, gpu: Gpu) -> None:
