@@ -29,6 +29,17 @@ class Pass(NamedTuple):
     is_ordinary: bool
 
 
+class _Expected:
+    """One node of a known tape."""
+
+    __slots__ = ("is_wanted", "kept", "place", "signature", "sources")
+
+    def __init__(self, node: Node, places: dict[Node, int], is_wanted: bool) -> None:
+        self.place, self.signature, self.kept, self.is_wanted = places[node], node.signature, node.kept, is_wanted
+        #: Each input's position, and the place of its source. That of None follows the last node's.
+        self.sources = tuple(enumerate(len(places) if each is None else places[each] for each in node.sources))
+
+
 class _Known(NamedTuple):
     """What the structure of a tape decides. Nodes are given by their places in its outline."""
 
@@ -39,11 +50,15 @@ class _Known(NamedTuple):
     wanted: list[int]
     saving: list[int]
     is_ordinary: bool
+    #: For a whole pass from one root: all its nodes, the latest first.
+    expected: Sequence[_Expected]
 
 
 _KNOWN: Memo[tuple[Any, ...], _Known] = Memo(256)
 #: Tapes that differ only outside the pass share its steps, and so its plan.
 _STEPS: Memo[tuple[Any, ...], Boxed] = Memo(256)
+#: By its root's signature and spec, the latest whole pass. A loop nearly always repeats it, which is quick to check.
+_LATEST: Memo[tuple[Any, Spec], _Known] = Memo(16)
 
 
 @hottest
@@ -65,6 +80,31 @@ def _outline(roots: Sequence[Node], ends: Collection[Node]) -> tuple[dict[Node, 
             if len(places) > len(nodes):
                 nodes.append(source)  # type: ignore[arg-type]
     return places, links
+
+
+@hottest
+def _matched(root: Node, tape: Sequence[_Expected]) -> list[Any] | None:
+    """The nodes behind `root` in the order of their outline, if they are just as expected."""
+    found: list[Any] = [_END] * len(tape) + [None]
+    found[0], later = root, root.time + 1
+    for expected in tape:
+        node = found[expected.place]
+        if (
+            node is None
+            or node.signature is not expected.signature
+            or node.kept is not expected.kept
+            or (node.watch is not None and node.watch.keeps_grad) is not expected.is_wanted
+            or node.time >= later  # This also tells if one node has two places.
+        ):
+            return None
+        later = node.time
+        for position, place in expected.sources:
+            source, seen = node.sources[position], found[place]
+            if seen is _END:
+                found[place] = source
+            elif seen is not source:
+                return None
+    return found
 
 
 def boundary(roots: Sequence[Node], since: int) -> dict[Node, Spec]:
@@ -91,13 +131,9 @@ def _leading_to(targets: Collection[Node], nodes: list[Node]) -> list[Node]:
 
 
 @hottest
-def plan_pass(
-    roots: Sequence[Node], specs: Sequence[Spec], targets: Collection[Node] | None, stops: bool = False
-) -> Pass:
-    """The pass from `roots`, whose results have `specs`, back to `targets` or else to all that keep a gradient.
-
-    With `stops`, it is part of a larger pass, and leaves the targets and all behind them to that.
-    """
+def _looked_up(
+    roots: Sequence[Node], specs: Sequence[Spec], targets: Collection[Node] | None, stops: bool
+) -> tuple[_Known, list[Node]]:
     places, links = _outline(roots, targets or () if stops else ())
     found = list(places)
     if targets is None:
@@ -112,6 +148,23 @@ def plan_pass(
         known = _converted(nodes, places, roots, specs, [found[n] for n in chosen], targets, stops)
         if 2 * len(known.nodes) >= len(found):  # Otherwise the key is mostly history, which may grow without end.
             _KNOWN.keep(key, known)
+    return known, found
+
+
+@hottest
+def plan_pass(
+    roots: Sequence[Node], specs: Sequence[Spec], targets: Collection[Node] | None, stops: bool = False
+) -> Pass:
+    """The pass from `roots`, whose results have `specs`, back to `targets` or else to all that keep a gradient.
+
+    With `stops`, it is part of a larger pass, and leaves the targets and all behind them to that.
+    """
+    start = (roots[0].signature, specs[0]) if targets is None and len(roots) == 1 else None
+    known = None if start is None else _LATEST.get(start)
+    if known is None or (found := _matched(roots[0], known.expected)) is None:
+        known, found = _looked_up(roots, specs, targets, stops)
+        if start is not None:
+            _LATEST.keep(start, known)
     return Pass(
         [_END if n is None else found[n] for n in known.nodes],
         known.steps,
@@ -149,6 +202,9 @@ def _converted(
         [places[node] for node in wanted],
         [places[node] for node, step in zip(nodes, steps.content, strict=True) if step.saved],
         all(each is None or (type(each) is Signature and not each.is_complex) for each, *_ in links),
+        [_Expected(node, places, step.wanted) for node, step in zip(nodes, steps.content, strict=True)]
+        if targets is None and len(roots) == 1
+        else (),
     )
 
 

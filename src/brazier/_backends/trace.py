@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 from weakref import ref
@@ -39,7 +38,7 @@ class Trace:
     @native
     def held(self) -> list[Value]:
         """The results that the program still has."""
-        return [value for value in map(operator.call, self.results) if value is not None]
+        return [value for result in self.results if (value := result()) is not None]
 
     def ops(self) -> list[tuple[Signature, Sequence[int]]]:
         """Each op, with the slots of its tensor operands."""

@@ -13,13 +13,14 @@ from brazier._autodiff.passes import Pass, plan_pass
 from brazier._autodiff.segments import LISTENERS, ready_places, segments_of
 from brazier._autodiff.tape import Node, Watch, new_leaf, saved_values, tick
 from brazier._core.errors import DeviceError, DTypeError, ShapeError
+from brazier._core.memo import Memo
 from brazier._core.native import native
 from brazier._ops.arithmetic import add
 from brazier._ops.backward import BACKWARD, propagate
 from brazier._ops.chains import VIEW
 from brazier._ops.creation import FULL
 from brazier._ops.op import OUT
-from brazier._ops.signature import NUMBERS, Boxed, signature_of
+from brazier._ops.signature import NUMBERS, Boxed, Signature, signature_of
 from brazier._ops.value import Value
 from brazier._tensor import anomalies, autocasting, conversion, writes
 from brazier._tensor.base import TensorBase, apply, node_of, value_of, wrap
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
 
     Tensors = Tensor | Sequence[Tensor]
     Seeds = Tensor | Sequence[Tensor | None] | None
+
+#: The steps decide the specs of what was saved, so this key can leave those out.
+_SIGNATURES: Memo[tuple[Any, ...], Signature] = Memo(256)
 
 
 def _listed(tensors: Any) -> list[Any]:
@@ -66,8 +70,11 @@ def _seed(op: str, output: Tensor, given: Tensor | None) -> Tensor:
 @native
 def _run_as_one_op(steps: Boxed, saving: Sequence[Node], seeds: list[tuple[int, Tensor]], frees: bool) -> list[Any]:
     inputs = [*[value_of(seed) for _, seed in seeds], *saved_values(*saving)]
-    specs = [x.spec if type(x) is Value else NUMBERS[type(x)] for x in inputs]
-    signature = signature_of(BACKWARD, (steps, tuple([step for step, _ in seeds])), *specs)
+    seeded = tuple([step for step, _ in seeds])
+    key = (steps, seeded, *[seed._spec for _, seed in seeds])
+    if (signature := _SIGNATURES.get(key)) is None:
+        specs = [x.spec if type(x) is Value else NUMBERS[type(x)] for x in inputs]
+        signature = _SIGNATURES.keep(key, signature_of(BACKWARD, (steps, seeded), *specs))
     grads = [wrap(value) for value in signature.run(signature, inputs)]
     _free(saving if frees else ())
     return grads
