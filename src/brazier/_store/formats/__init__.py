@@ -9,6 +9,7 @@ import os
 import re
 from pathlib import Path
 
+from brazier._lookalikes import START_BYTES, lookalike
 from brazier._store import files
 from brazier._store.errors import CheckpointError, prefixed
 from brazier._store.files import FileLike
@@ -42,7 +43,7 @@ def _mapped(path: Path) -> MappedFile:
 
 
 def _read_weights(file: MappedFile) -> Contents:
-    start = file.memory[:512]
+    start = file.memory[:START_BYTES]
     if start.startswith(burnpack.MAGIC):
         return burnpack.read(file)
     if start[8:9] == b"{":  # It comes before the others, whose marks its header's length may happen to spell.
@@ -56,12 +57,8 @@ def _read_weights(file: MappedFile) -> Contents:
         return pytorch.read_legacy(file)
     if start[257:262] == b"ustar":
         return pytorch.read_tar(file)
-    if start.startswith(b"version https://git-lfs"):
-        raise CheckpointError("it is a Git LFS pointer. Fetch the real file with `git lfs pull`.")
-    if start.lstrip().lower().startswith((b"<!doctype", b"<html")):
-        raise CheckpointError("it is an HTML page. Download the file that the page links to.")
-    if start.startswith(b"\x1f\x8b"):
-        raise CheckpointError("it is compressed with gzip. Unpack it first.")
+    if cause := lookalike(start):
+        raise CheckpointError(cause)
     if _ONNX.match(start):
         raise CheckpointError("it is an ONNX model. Load it with `brazier.onnx.load`.")
     raise CheckpointError(
