@@ -44,3 +44,30 @@ def test_bad_files_are_named(tmp_path):
         audio.load(tmp_path / "dog.wav")
     with pytest.raises(OSError, match=r"save: cannot write \(5000, 2\).*holds the channels"):
         audio.save(tmp_path / "a.wav", bz.zeros(5000, 2, device="numpy"), 8000)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.aiff"])
+def test_a_truncated_file_is_not_a_shorter_sound(tmp_path, name):
+    path = tmp_path / name
+    audio.save(path, bz.full((1, 4000), 0.5, device="numpy"), 8000)
+    path.write_bytes(path.read_bytes()[:4000])
+    with pytest.raises(OSError, match=r"truncated: it has 3,9\d\d of its 8,00\d bytes"):
+        audio.load(path)
+    assert audio.load(path, 10, 100)[0].tolist() == [[0.5] * 100]
+
+
+@pytest.mark.parametrize("claimed", [8044, 0x7FFFF000, 0xFFFFFFFF])
+def test_a_whole_file_whose_writer_misstated_its_length(tmp_path, claimed):
+    path = tmp_path / "a.wav"
+    audio.save(path, bz.full((1, 4000), 0.5, device="numpy"), 8000)
+    content = path.read_bytes()
+    path.write_bytes(content[:40] + claimed.to_bytes(4, "little") + content[44:])
+    assert audio.load(path)[0].tolist() == [[0.5] * 4000]
+    assert audio.load(path, 3990, 100)[0].shape == (1, 10) and audio.load(path, 5000)[0].shape == (1, 0)
+
+
+@pytest.mark.parametrize(("content", "cause"), [(b"", "empty"), (b"\0\0\0\x1cftypM4A " + bytes(64), "an M4A")])
+def test_what_is_no_sound_file_is_named(tmp_path, content, cause):
+    (tmp_path / "memo.wav").write_bytes(content)
+    with pytest.raises(OSError, match=f"as sound: it is {cause}"):
+        audio.load(tmp_path / "memo.wav")

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import BinaryIO
 
 from brazier._core import dtypes
 from brazier._core.errors import ShapeError
 from brazier._core.extras import from_extra
+from brazier._lookalikes import lookalike_at
 from brazier._ops.promotion import require_floating
 from brazier._tensor.base import require_tensor
 from brazier._tensor.creation import tensor
 from brazier._tensor.tensor import Tensor
 
 File = str | os.PathLike[str] | BinaryIO
+
+# libsndfile reads a WAV or AIFF file that was cut short as a shorter sound, and says so only in its log.
+_SHORT_CHUNK = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
+#: Some writers count the header among the samples, and those that write to a pipe claim about 2 or 4 GiB.
+_SLACK_BYTES, _UNKNOWN_BYTES = 256, 0x7F000000
 
 
 def load(uri: File, frame_offset: int = 0, num_frames: int = -1, *, channels_first: bool = True) -> tuple[Tensor, int]:
@@ -27,9 +34,21 @@ def load(uri: File, frame_offset: int = 0, num_frames: int = -1, *, channels_fir
     if isinstance(uri, str | os.PathLike):
         os.stat(uri)  # For a missing file, libsndfile would say only "System error".
     try:
-        samples, rate = soundfile.read(uri, num_frames, frame_offset, dtype="float32", always_2d=True)
+        with soundfile.SoundFile(uri) as file:
+            if frame_offset:
+                file.seek(min(frame_offset, file.frames))
+            samples = file.read(file.frames if num_frames < 0 else num_frames, "float32", always_2d=True)
+            rate, log = file.samplerate, file.extra_info
     except soundfile.LibsndfileError as error:
-        raise OSError(f"load: cannot read {uri} as sound: {error.error_string} Replace or remove it.") from error
+        cause = lookalike_at(uri) or f"{error.error_string} Replace or remove it."
+        raise OSError(f"load: cannot read {uri} as sound: {cause}") from error
+    if len(samples) != num_frames and (sizes := _SHORT_CHUNK.search(log)):
+        claimed, held = map(int, sizes.groups())
+        if held + _SLACK_BYTES < claimed < _UNKNOWN_BYTES:
+            raise OSError(
+                f"load: {uri} is truncated: it has {held:,} of its {claimed:,} bytes of samples. Copy it again, or "
+                "ask for the part that is there with `num_frames=`."
+            )
     return tensor(samples.T if channels_first else samples), rate
 
 
