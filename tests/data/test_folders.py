@@ -1,6 +1,7 @@
 """Data sets of the user's own files."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -89,3 +90,35 @@ def test_text_folder(tmp_path):
         (tmp_path / name).write_bytes("“naïve”\r\n".encode(encoding))
     (tmp_path / "pos/empty.txt").touch()
     assert list(TextFolderDataset(tmp_path)) == [("“naïve”\n", 0), ("“naïve”\n", 1), ("", 1)]
+
+
+def test_a_phones_photos_are_not_left_out_without_a_word(tmp_path):
+    save(tmp_path / "cat/a.png")
+    for name in ("b.HEIC", "renamed.jpg"):
+        (tmp_path / "cat" / name).write_bytes(b"\0\0\0\x18ftypheic" + bytes(64))
+    with pytest.warns(UserWarning, match=r"The \.HEIC images in .*cat are left out"):
+        dataset = ImageFolder(tmp_path)
+    assert len(dataset) == 2
+    with pytest.raises(OSError, match=r"renamed\.jpg as an image: it is a HEIC photo"):
+        dataset[1]
+
+
+@pytest.mark.parametrize(("mode", "level"), [("F", 0.5), ("F", -3.0), ("I", 30000)])
+def test_pixels_of_32_bits_are_refused_unless_they_fit_a_byte(tmp_path, mode, level):
+    save(tmp_path / "scan/a.tif", mode, colour=200)
+    save(tmp_path / "scan/b.tif", mode, colour=level)
+    dataset = ImageFolder(tmp_path)
+    assert dataset[0][0].getpixel((0, 0)) == (200, 200, 200)
+    with pytest.raises(OSError, match=rf"b\.tif as an image: its 32-bit pixels run from {level:g}"):
+        dataset[1]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege on Windows")
+def test_a_link_is_followed_unless_it_loops(tmp_path):
+    save(tmp_path / "elsewhere/a.png")
+    (tmp_path / "root/cat").mkdir(parents=True)
+    (tmp_path / "root/cat/more").symlink_to(tmp_path / "elsewhere")
+    assert len(ImageFolder(tmp_path / "root")) == 1
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "root/cat")
+    with pytest.raises(OSError, match="back is a link to a folder that contains it"):
+        ImageFolder(tmp_path / "root")

@@ -44,11 +44,19 @@ def _raise(error: OSError) -> None:
     raise error
 
 
+def _refuse_loop(folder: Path) -> None:
+    """`os.walk` would list the same files again and again, until the system gave up following links."""
+    if folder.is_symlink() and any(above.resolve().is_relative_to(folder.resolve()) for above in folder.parents):
+        raise OSError(f"{folder} is a link to a folder that contains it. Remove the link.")
+
+
 def files_under(folder: Path, accepts: Callable[[str], bool]) -> Iterator[str]:
     """The accepted files at any depth, in an order that is the same on every file system."""
     found = {}
     for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
         folders[:] = [name for name in folders if not _is_stray(name)]
+        for name in folders:
+            _refuse_loop(Path(parent, name))
         found[parent] = sorted(name for name in names if not _is_stray(name))
     return filter(accepts, (os.path.join(parent, name) for parent in sorted(found) for name in found[parent]))
 

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 from brazier._core import dtypes
 from brazier._core.errors import DTypeError
+from brazier._lookalikes import lookalike_at
 from brazier._tensor import creation
 from brazier._tensor.tensor import Tensor
 from brazier.vision._grid import make_grid
@@ -47,7 +48,8 @@ def read_image(
     except (FileNotFoundError, PermissionError):
         raise
     except (OSError, SyntaxError, ValueError) as error:  # Pillow's decoders raise all three.
-        raise OSError(f"read_image: cannot read {path} as an image: {error}. Replace or remove it.") from error
+        cause = lookalike_at(path) or f"{error}. Replace or remove it."
+        raise OSError(f"read_image: cannot read {path} as an image: {cause}") from error
     if mode.value is not None and pillow("ImageMode").getmode(picture.mode).typestr[-1] != "1":
         raise DTypeError(
             f"read_image: {path} has more than 8 bits for each pixel, which {mode.name} would clip. Read it unchanged."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +13,15 @@ import numpy as np
 from brazier.data._files import PathLike, as_path, files_by_class, files_under, has_extension
 from brazier.data._labelled import JointTransform, LabelledDataset, Transform, numbered
 from brazier.vision.datasets._images import EXTENSIONS, open_image
+
+_is_readable, _is_unreadable = has_extension(EXTENSIONS), has_extension((".avif", ".heic", ".heif"))
+
+
+def _is_image(path: str) -> bool:
+    if _is_unreadable(path):  # The text leaves out the file's name, so that Python shows it once for a folder.
+        folder, ending = Path(path).parent, Path(path).suffix
+        warnings.warn(f"The {ending} images in {folder} are left out. Convert them to JPEG or PNG.", stacklevel=1)
+    return _is_readable(path)
 
 
 class ImageFolder(LabelledDataset):
@@ -32,7 +42,7 @@ class ImageFolder(LabelledDataset):
         super().__init__(transform, target_transform)
         self.root, self.loader = as_path(root), loader
         wanted = "files that `is_valid_file` accepts" if is_valid_file else f"images ({', '.join(EXTENSIONS)})"
-        accepts = is_valid_file or has_extension(EXTENSIONS)
+        accepts = is_valid_file or _is_image
         self.classes, self.samples = files_by_class(self.root, accepts, wanted, allow_empty)
         self.class_to_idx, self.imgs = numbered(self.classes), self.samples
         self.targets = [label for _, label in self.samples]
@@ -100,7 +110,7 @@ class ImageList(LabelledDataset):
 
 def _by_name(folder: Path) -> dict[str, str]:
     found: dict[str, str] = {}
-    for path in files_under(folder, has_extension(EXTENSIONS)):
+    for path in files_under(folder, _is_image):
         name = str(Path(path).relative_to(folder).with_suffix(""))
         if found.setdefault(name, path) != path:
             raise ValueError(f"SegmentationDataset: {found[name]} and {path} have the same name. Remove one.")
