@@ -13,21 +13,24 @@ from brazier._core.extras import from_extra
 
 MISSING = ("", "na", "n/a", "#n/a", "null", "none")
 _BOOLEANS = {"true": True, "false": False}
-_GROUPING = {".": ", '\u00a0\u202f", ",": ". '\u00a0\u202f"}
+_GROUPING = {".": ", '\u2019\u00a0\u202f", ",": ". '\u2019\u00a0\u202f"}
+_SIGN = "[+\u2212-]?"
 _NUMBER = {
     mark: re.compile(
-        rf"[+-]?(((\d+|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?|inf(inity)?|nan)",
+        rf"{_SIGN}(((\d+|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)(e{_SIGN}\d+)?|inf(inity)?|nan)",
         re.IGNORECASE | re.ASCII,
     )
     for mark, grouping in _GROUPING.items()
 }
-_TO_PYTHON = {mark: str.maketrans(mark, ".", grouping) for mark, grouping in _GROUPING.items()}
+_TO_PYTHON = {mark: str.maketrans(mark + "\u2212", ".-", grouping) for mark, grouping in _GROUPING.items()}
 # dateutil finds a date in "May" or "3.1". So it sees only cells that spell out a day, a month and a year.
 _DATE = re.compile(
+    r"((mon|tue|wed|thu|fri|sat|sun|(mon|tues|wednes|thurs|fri|satur|sun)day),? )?"
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?"
-    r"|(?P<first>\d\d?)(?P<mark>[-/]|\.(?=\d\d?\.\d{4})|(?<=\d\d)\.(?=\d\d\.))(?P<second>\d\d?)(?P=mark)(\d{4}|\d\d)"
-    r"|\d\d?\.?[- ][a-z]{3,9}\.?[- ](\d{4}|\d\d)|[a-z]{3,9}\.? \d\d?,? \d{4})"
-    r"(?P<time>(t|,? )\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m|z|[+-]\d\d:?\d\d)?)?",
+    r"|(?P<first>\d\d?)(?P<mark>[-/]|\. ?(?=\d\d?\. ?\d{4})|(?<=\d\d)\.(?=\d\d\.))(?P<second>\d\d?)(?P=mark)"
+    r"(?P<last>\d{4}|\d\d)"
+    r"|\d\d?(\.|st|nd|rd|th)?[- /][a-z]{3,9}\.?[- /](\d{4}|\d\d)|[a-z]{3,9}\.? \d\d?(st|nd|rd|th)?,? \d{4})"
+    r"(?P<time>(t|,? )\d\d?:\d\d(:\d\d(\.\d+)?)?([ \u202f]?[ap]m|z| utc| gmt|[+-]\d\d| ?[+-]\d\d:?\d\d)?)?",
     re.IGNORECASE | re.ASCII,
 )
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.+Z-]+)?")
@@ -41,6 +44,12 @@ def is_number(cell: str) -> bool:
 
 def is_date(cell: str) -> bool:
     return bool(_DATE.fullmatch(cell.strip()))
+
+
+def _may_start_with_the_year(dates: list[re.Match[str]]) -> bool:
+    """As 24-01-31 and 24-02-15 do: all could be read so, and the last part varies more than the first."""
+    fits = all(len(date["first"]) == 2 and int(date["second"]) <= 12 and 1 <= int(date["last"]) <= 31 for date in dates)
+    return fits and len({date["last"] for date in dates}) > len({date["first"] for date in dates})
 
 
 @dataclass(frozen=True)
@@ -161,7 +170,8 @@ class Column:
                 if _ISO_DATE.fullmatch(cell):  # This is 100 times as quick, and logs have a time in every row.
                     moments.append(datetime.datetime.fromisoformat(cell))
                 else:
-                    moments.append(parse(cell, dayfirst=day_first and bool(match["first"])))
+                    plain = cell.replace(". ", ".") if match["first"] else cell
+                    moments.append(parse(plain, dayfirst=day_first and bool(match["first"])))
             except ValueError:
                 if not moments:  # Codes such as "10-ABC-24" only look like dates.
                     return list(self._text)
@@ -175,11 +185,14 @@ class Column:
         needs_day_first = [date[0] for date in dates if int(date["first"]) > 12]
         needs_month_first = [date[0] for date in dates if int(date["second"]) > 12]
         day_first = self._spelling.day_first
+        if day_first is None and _may_start_with_the_year(dates):
+            fix = "If it does, write years with four digits. If not, pass `day_first=True` or `day_first=False`"
+            raise self._error(dates[0][0], "is a date that may start with the year", fix)
         if day_first is None and (needs_day_first or needs_month_first):
             day_first = bool(needs_day_first)
         if day_first is None:
             for date in dates:
-                if date["mark"] != "." and int(date["first"]) != int(date["second"]):
+                if not date["mark"].startswith(".") and int(date["first"]) != int(date["second"]):
                     problem = "is a date that may start with the day or with the month"
                     raise self._error(date[0], problem, "Pass `day_first=True` or `day_first=False`")
             return True

@@ -18,13 +18,33 @@ _SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 50_000
 Record = tuple[int, list[str]]
 
 
+def _refuse_spaced_columns(path: object, sample: str) -> None:
+    """Spaces also lie inside texts and numbers, so they are never taken for the delimiter unasked."""
+    rows = [line.split() for line in sample.splitlines()]
+    if len(rows) < 2 or len(rows[0]) < 2 or any(len(row) != len(rows[0]) for row in rows):
+        return
+    if any(all(map(is_number, column)) for column in zip(*rows[1:], strict=True)):
+        raise ValueError(
+            f"{path}: spaces seem to separate the columns {rows[0][:8]}. If they do, pass `delimiter=' '`, and if "
+            "it is one column, `delimiter=','`."
+        )
+
+
 def csv_records(path: object, lines: list[str], delimiter: str | None, quote: str | None) -> tuple[list[Record], str]:
     """The rows that are not blank, each with the number of its first line; and the delimiter."""
+    for number, text in enumerate(lines, 1):
+        if "\0" in text:
+            raise ValueError(
+                f"{path}, line {number}: there is a NUL character. If the file is text, remove it or pass the right "
+                "`encoding=`. If it is a workbook or an archive, export or unpack it."
+            )
     if delimiter is None:
         sample = "".join(itertools.islice(filter(str.strip, lines), _SAMPLE_LINES))[:_SAMPLE_CHARACTERS]
         dialect = from_extra("data", "clevercsv").Sniffer().sniff(sample, delimiters=_DELIMITERS)
         if dialect is None:
             raise ValueError(f"{path}: it is unclear what separates the columns. Pass `delimiter=`.")
+        if not dialect.delimiter:
+            _refuse_spaced_columns(path, sample)
         delimiter = dialect.delimiter or ","
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))  # A cell may hold a whole document.
     quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
@@ -51,6 +71,19 @@ def without_titles(records: list[Record]) -> list[Record]:
     """A title fills only the first cell of its row, above a table of several columns."""
     wide = [number for number, (_, cells) in enumerate(records) if any(map(str.strip, cells[1:]))]
     return records[wide[0] :] if wide and 2 * len(wide) >= len(records) - wide[0] else records
+
+
+def without_repeated_header(header: Sequence[str], records: list[Record]) -> list[Record]:
+    """Files that were joined end to end each bring their header. In a single column, such a row may be a value."""
+    names = [name.strip() for name in header]
+    if len(names) < 2 or any(map(is_number, names)):
+        return records
+
+    def repeats(cells: list[str]) -> bool:
+        # A file's byte order mark stays in front of its header, where it also keeps the quotation marks from working.
+        return cells[0].strip(' "\ufeff') == names[0] and [cell.strip() for cell in cells[1:]] == names[1:]
+
+    return [record for record in records if not repeats(record[1])]
 
 
 def refuse_data_as_header(path: object, header: Record) -> None:

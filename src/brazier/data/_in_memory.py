@@ -7,9 +7,10 @@ import io
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from brazier._lookalikes import lookalike_at
 from brazier.data._cells import MISSING, Column, Spelling, typed
-from brazier.data._csv import csv_cells, csv_records, refuse_data_as_header, without_titles
-from brazier.data._files import PathLike, read_text
+from brazier.data._csv import csv_cells, csv_records, refuse_data_as_header, without_repeated_header, without_titles
+from brazier.data._files import PathLike, as_path, read_text
 from brazier.data._indexing import position
 from brazier.data._json_rows import json_column, json_objects, json_values
 from brazier.data._rows import Row, find_column
@@ -34,6 +35,8 @@ def _lines(path: PathLike, encoding: str | None, skip_rows: int) -> list[str]:
     """The lines, with those to skip left blank so that the rest keep their numbers."""
     if skip_rows < 0:
         raise ValueError(f"skip_rows cannot be negative, but is {skip_rows}.")
+    if as_path(path).stat().st_size and (cause := lookalike_at(as_path(path))):
+        raise ValueError(f"Cannot read {path} as a table: {cause}")
     text = read_text(path, encoding)
     lines = io.StringIO(text, newline="").readlines()  # `splitlines` would also break at characters inside values.
     lines[:skip_rows] = ["\n"] * len(lines[:skip_rows])
@@ -96,6 +99,7 @@ class InMemoryDataset(Dataset[T_co]):
                 records = without_titles(records)
                 refuse_data_as_header(path, records[0])
             _, names = records.pop(0)
+            records = without_repeated_header(names, records)
         cells, lines = csv_cells(path, names, records), [line for line, _ in records]
         chosen = _choose(path, cells, columns, types).items()
         table = {key: Column(path, name, cells[name], lines, kind, spelling) for key, (name, kind) in chosen}
