@@ -27,3 +27,10 @@ def test_importing_leaves_the_slow_libraries_alone():
     modules = run_python("import sys, brazier; print(*sys.modules)").stdout.split()
     assert "brazier" in modules
     assert not {"llvmlite", "ml_dtypes", "torch"}.intersection(modules)
+
+
+def test_a_tilde_in_the_cache_folder_is_the_home_folder(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    run_python("import brazier as bz; (bz.tensor([1.0, 2.0], device='cpu') * 2).tolist()", cache_dir="~/kept")
+    assert any((tmp_path / "kept" / "kernels").iterdir())

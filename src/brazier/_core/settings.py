@@ -58,7 +58,7 @@ def token() -> str:
 def cache_dir() -> Path:
     """Where compiled kernels and tuning results are kept."""
     if _CACHE_DIR:
-        return Path(_CACHE_DIR)
+        return Path(_CACHE_DIR).expanduser()
     import platformdirs
 
     return platformdirs.user_cache_path("brazier")

@@ -12,17 +12,11 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import inliner, numpy_helper
 
+from brazier._lookalikes import START_BYTES, lookalike
 from brazier.onnx._errors import ModelError
 from brazier.onnx._operators import is_registered
 from brazier.onnx._schemas import domain_of
 from brazier.onnx._types import Array, numpy_dtype
-
-#: How the files begin that are most often mistaken for a model.
-_LOOKALIKES = {
-    b"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull` to fetch the model",
-    b"<": "an HTML or XML page. Download the raw file",
-    b"PK\x03\x04": "a zip archive. For a PyTorch checkpoint, use `brazier.load`",
-}
 
 
 def read_model(data: bytes) -> onnx.ModelProto:
@@ -33,10 +27,10 @@ def read_model(data: bytes) -> onnx.ModelProto:
             return model
     except DecodeError:
         pass
-    start = data[:64].lstrip()
-    guesses = (kind for magic, kind in _LOOKALIKES.items() if start.startswith(magic))
-    cause = next(guesses, "cut short, or another kind of file") if data else "empty"
-    raise ModelError(f"It is not an ONNX model: it is {cause}.")
+    cause = lookalike(data[:START_BYTES]) or "it is cut short, or another kind of file."
+    if data.startswith(b"PK\x03\x04"):
+        cause = "it is a zip archive. For a PyTorch checkpoint, use `brazier.load`."
+    raise ModelError(f"It is not an ONNX model: {cause}")
 
 
 def _read_external(tensor: onnx.TensorProto, model_path: Path) -> Array:
