@@ -29,9 +29,8 @@ def reduction_of(op: str, size_average: bool | None, reduce: bool | None, reduct
                 f"{op}: size_average and reduce are bools, not tensors. Make a loss layer first and then call it, "
                 "and pass a weight by its keyword."
             )
-        return (
-            "none" if reduce is not None and not reduce else "mean" if size_average is None or size_average else "sum"
-        )
+        reduces, averages = (flag is None or flag for flag in (reduce, size_average))
+        return "none" if not reduces else "mean" if averages else "sum"
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f'{op}: the reduction must be "mean", "sum" or "none", not {reduction!r}.')
     return reduction
