@@ -19,6 +19,7 @@ test_factories = as_in_pytorch("""
     T([T(1.0), T(2.0)]), T([T(1), T(2)]), T([0.1], dtype=t.float64), T([1.9, -1.9], dtype=t.int64), T([2], dtype=t.bool)
     T([w[0], w[1]]), T([np.float64(2), 1.0]), T([np.int64(1), 2.5]), T([1.0], requires_grad=True)
     t.Tensor([1, 2]), t.Tensor(), t.Tensor(2, 3).shape == (2, 3), t.as_tensor([1]), t.from_numpy(np.eye(2))
+    [y.zero_() for y in (t.Tensor(np.int64(3)), t.Tensor(2, np.prod([2, 2])), t.LongTensor(T(3), 2), v.new(np.int8(2)))]
     t.zeros(2, 3), t.ones((2,), dtype=t.int8), t.zeros(()), t.zeros(size=(0, 2)), t.ones(m.shape), t.ones(T(2))
     t.full((2,), 1), t.full((2,), 1.5), t.full((), True), t.full((2,), 1.5, dtype=t.int32), t.full([1], T(2.0))
     t.zeros_like(m.long()), t.ones_like(w), t.full_like(m, 2, dtype=t.float64), t.empty(2, 0), t.empty_like(m[:0])

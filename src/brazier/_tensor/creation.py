@@ -135,7 +135,7 @@ def asarray(
 
 def constructed(args: tuple[Any, ...], dtype: DType | None, device: DeviceLike) -> Tensor:
     """What PyTorch's old constructors make: zeros if they are given sizes, and otherwise their data."""
-    if args and (isinstance(args[0], Size) or all(type(arg) is int for arg in args)):
+    if len(args) > 1 or (args and (type(args[0]) is int or isinstance(args[0], Size | np.integer))):
         return zeros(*args, dtype=dtype, device=device)
     (data,) = args or ([],)
     return as_tensor(data, dtype or (None if isinstance(data, TensorBase) else get_default_dtype()), device)
