@@ -95,6 +95,13 @@ def test_a_tensor_of_rank_0_is_a_window_size():
     assert F.adaptive_avg_pool2d(x, size).shape == (1, 1, 3, 3)
 
 
+def test_an_array_holds_a_layer_s_sizes():
+    x, sizes = bz.ones(1, 2, 3), np.array([2, 3])
+    assert bz.nn.LayerNorm(sizes)(x).equal(x * 0)
+    assert bz.nn.RMSNorm(sizes, eps=0)(x).equal(x)
+    assert bz.nn.ZeroPad1d(sizes)(x)[0, 0].tolist() == [0, 0, 1, 1, 1, 0, 0, 0]
+
+
 def test_the_older_choice_of_reduction_takes_any_truth_value():
     x, y = bz.ones(2), bz.zeros(2)
     assert F.l1_loss(x, y, reduce=0).tolist() == [1, 1]

@@ -16,10 +16,7 @@ from brazier._tensor.tensor import Tensor
 from brazier.nn import functional as F
 from brazier.nn import init
 from brazier.nn._module import Module
-
-
-def _as_shape(sizes: int | Sequence[int]) -> tuple[int, ...]:
-    return tuple(sizes) if isinstance(sizes, Sequence) else (sizes,)
+from brazier.nn.functional._windows import as_tuple
 
 
 class _Affine(Module):
@@ -54,8 +51,8 @@ class LayerNorm(_Affine):
         device: DeviceLike = None,
         dtype: DType | None = None,
     ) -> None:
-        super().__init__(_as_shape(normalized_shape), elementwise_affine, bias, device, dtype)
-        self.normalized_shape = _as_shape(normalized_shape)
+        super().__init__(as_tuple(normalized_shape), elementwise_affine, bias, device, dtype)
+        self.normalized_shape = as_tuple(normalized_shape)
         self.eps = eps
         self.elementwise_affine = elementwise_affine
 
@@ -81,7 +78,7 @@ class RMSNorm(Module):
         dtype: DType | None = None,
     ) -> None:
         super().__init__()
-        self.normalized_shape = shape = _as_shape(normalized_shape)
+        self.normalized_shape = shape = as_tuple(normalized_shape)
         self.eps = eps
         self.elementwise_affine = elementwise_affine
         weight = Parameter(ones(shape, device=device, dtype=dtype)) if elementwise_affine else None

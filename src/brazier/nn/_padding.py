@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 from brazier._tensor.tensor import Tensor
 from brazier.nn import functional as F
 from brazier.nn._module import Module
-from brazier.nn.functional._windows import Sizes
+from brazier.nn.functional._windows import Sizes, as_tuple
 
 
 class _Pad(Module):
@@ -18,7 +17,7 @@ class _Pad(Module):
 
     def __init__(self, padding: Sizes) -> None:
         super().__init__()
-        self.padding = tuple(padding) if isinstance(padding, Sequence) else (padding,) * 2 * self._rank
+        self.padding = as_tuple(padding, 2 * self._rank)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.pad(input, self.padding, self._mode, self.value)

@@ -16,9 +16,13 @@ from brazier._tensor.keys import is_key
 Sizes: TypeAlias = int | Sequence[int]
 
 
+def as_tuple(sizes: Any, repeats: int = 1) -> tuple[int, ...]:
+    """The items of a sequence or an array, or else one size so many times."""
+    return tuple(sizes) if isinstance(sizes, Iterable) and getattr(sizes, "ndim", 1) > 0 else (sizes,) * repeats
+
+
 def per_dimension(op: str, name: str, sizes: Any, rank: int) -> tuple[int, ...]:
-    several = isinstance(sizes, Iterable) and getattr(sizes, "ndim", 1) > 0
-    listed = tuple(whole_sizes(f"{op}, in {name}", tuple(sizes) if several else (sizes,)))
+    listed = tuple(whole_sizes(f"{op}, in {name}", as_tuple(sizes)))
     if len(listed) not in (1, rank):
         raise ShapeError(f"{op}: {name} is {sizes}, but must be one number or {rank} of them.")
     return listed * (rank // len(listed))
