@@ -9,6 +9,7 @@ import pytest
 import brazier as bz
 from brazier.nn import functional as F
 from brazier.optim.optimizer import Optimizer, required
+from tests.tensor.snippets import as_in_pytorch
 
 FILLS = {
     "tensor": lambda t, x, v: t.tensor([0, v], dtype=x.dtype),
@@ -159,3 +160,37 @@ def test_import_paths_and_assert():
     bz._assert(bz.ones(()), "fine")
     with pytest.raises(AssertionError, match="wrong"):
         bz._assert(False, "wrong")
+
+
+test_sizes_stay_sizes = as_in_pytorch("""
+    [s.numel() for s in (x.shape[1:], x.size()[:0], x.shape + (2,), (2,) + x.shape, x.shape[:1] * 2, 2 * x.shape[::2])]
+    [isinstance(x.shape[1:][1:], t.Size), x.shape[1:] == (4, 5), hash(x.shape[1:]) == hash((4, 5)), x.shape[-1]]
+    x.new(x.shape[1:]).zero_()
+    x.view(x.shape[:-2] + (-1,))
+    import copy, pickle; [type(s) is t.Size for s in (pickle.loads(pickle.dumps(x.shape[1:])), copy.copy(x.shape[1:]))]
+""")
+
+test_keys_that_stand_for_tuples = pytest.mark.filterwarnings("ignore:Using a non-tuple")(
+    as_in_pytorch("""
+        x[t.Size([1, 2])]
+        import collections; x[collections.namedtuple("Place", "row column")(1, slice(2))]
+        x[[[0, 1], [1, 2]]]
+        x[[T([0, 1]), T([1, 2])]]
+        x[[np.array([0, 1]), np.array([1, 2])]]
+        x[[slice(None), 0]]
+        x[[0, None, ...]]
+        x[[0, 2]]
+        x[[[0, 1]] * 32]
+        x[[slice(1), [0, 3]]] = 7; x
+    """)
+)
+
+test_grad_modes = as_in_pytorch("""
+    t.no_grad()(t.inference_mode(False)(lambda: w * 2))()
+    y = w * 2; before = y.retains_grad; y.retain_grad(); w.retain_grad(); [before, y.retains_grad, w.retains_grad]
+""")
+
+
+def test_a_slice_of_a_size_is_stored_as_a_size(tmp_path):
+    bz.save({"shape": bz.zeros(2, 3, 4).shape[1:]}, tmp_path / "shape.safetensors")
+    assert repr(bz.load(tmp_path / "shape.safetensors")["shape"]) == "brazier.Size([3, 4])"

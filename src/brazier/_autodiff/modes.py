@@ -104,10 +104,10 @@ class enable_grad(_Switch):  # noqa: N801
 
 
 class inference_mode(_Switch):  # noqa: N801
-    """The same as `no_grad`. With `mode=False` it changes nothing."""
+    """The same as `no_grad`. With `mode=False`, the same as `enable_grad`."""
 
     def __init__(self, mode: bool = True) -> None:
-        self.enables = MODE.enabled and not mode
+        self.enables = not mode
 
 
 class set_grad_enabled(_Switch):  # noqa: N801

@@ -8,17 +8,35 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from brazier._core.errors import ShapeError
+from brazier._core.native import native
 from brazier._core.sizes import Extent, exact_quotient
 
 Shape = tuple[Extent, ...]
 #: Dimensions from outermost to innermost in memory.
 Order = tuple[int, ...]
+_item_of = tuple.__getitem__
 
 
 class Size(tuple[Any, ...]):
-    """A tensor's shape. Among an op's attributes, it marks the integers that may change without a new plan."""
+    """A tensor's shape. Its slices, sums and repetitions are sizes too."""
 
+    # Among an op's attributes, this very class marks the integers that may change without a new plan.
     __slots__ = ()
+
+    @native
+    def __getitem__(self, key: Any) -> Any:
+        return _Derived(_item_of(self, key)) if type(key) is slice else _item_of(self, key)
+
+    def __add__(self, other: Any) -> Any:
+        return _Derived((*self, *other)) if isinstance(other, tuple) else NotImplemented
+
+    def __radd__(self, other: Any) -> Any:
+        return _Derived((*other, *self)) if isinstance(other, tuple) else NotImplemented
+
+    def __mul__(self, times: Any) -> Any:
+        return _Derived(tuple(self) * times)
+
+    __rmul__ = __mul__
 
     def numel(self) -> int:
         """The number of elements in a tensor of this shape."""
@@ -26,6 +44,15 @@ class Size(tuple[Any, ...]):
 
     def __repr__(self) -> str:
         return f"brazier.Size({list(self)})"
+
+
+class _Derived(Size):
+    """A size that is no mark, so that a convolution's window, for one, stays fixed."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Size, (tuple(self),)
 
 
 def numel(shape: Iterable[Extent]) -> Extent:

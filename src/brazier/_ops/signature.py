@@ -160,7 +160,7 @@ def _common_device(op: Op, attrs: tuple[Any, ...], inputs: tuple[Spec, ...]) -> 
 
 def _outline(attr: Any, sizes: list[int]) -> Any:
     """`attr` with its sizes above 1 blanked out. All its sizes are appended to `sizes`."""
-    if isinstance(attr, Size):
+    if type(attr) is Size:
         sizes += attr
         return tuple([size if 0 <= size <= 1 else None for size in attr])
     return tuple([_outline(item, sizes) for item in attr]) if isinstance(attr, tuple) else attr
@@ -168,7 +168,7 @@ def _outline(attr: Any, sizes: list[int]) -> Any:
 
 def with_sizes(attr: Any, sizes: Iterator[Extent]) -> Any:
     """`attr` with each of its sizes replaced by the next of `sizes`."""
-    if isinstance(attr, Size):
+    if type(attr) is Size:
         return Size([next(sizes) for _ in attr])
     if isinstance(attr, tuple):
         return tuple.__new__(type(attr), [with_sizes(item, sizes) for item in attr])

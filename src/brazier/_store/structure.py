@@ -106,7 +106,7 @@ class _Encoder:
             return self._container(quantized.taken_apart(obj), place)
         if isinstance(obj, Tensor | Stored) or (kind is np.ndarray and obj.dtype.name in dtypes.BY_NAME):
             return {"tensor": self._index(obj, place)}
-        if kind is Size:
+        if isinstance(obj, Size):
             return {"size": list(obj)}
         if kind is DType:
             return {"dtype": obj.name}

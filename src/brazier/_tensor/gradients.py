@@ -345,6 +345,12 @@ def retain_grad(self: Tensor) -> None:
     _watch(_tracked_node("retain_grad", self)).keeps_grad = True
 
 
+def retains_grad(x: Tensor) -> bool:
+    """Whether it is no leaf, and `backward` fills its `.grad` all the same."""
+    node = node_of(x)
+    return node is not None and node.signature is not None and node.watch is not None and node.watch.keeps_grad
+
+
 class RemovableHandle:
     """Takes a hook away again, by `remove()` or at the end of a `with` block."""
 

@@ -103,17 +103,24 @@ def _as_item(x: Tensor, item: Any) -> Any:
     return conversion.converted(conversion.moved(item, x.device), dtypes.bool_ if item.dtype is dtypes.uint8 else None)
 
 
+def _stands_for_a_tuple(key: list[Any]) -> bool:
+    """PyTorch's older rule: a short list that holds more than numbers has an item for each dimension."""
+    kinds = (TensorBase, np.ndarray, Sequence, slice, NoneType, EllipsisType)
+    return len(key) < 32 and any(isinstance(item, kinds) for item in key)
+
+
 @native
 def _parse(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that a key's basic parts give, and its index tensors and masks by the dimension that they start at."""
     items: list[Any] = []
-    for item in key if type(key) is tuple else (key,):
+    parts = key if isinstance(key, tuple) or (type(key) is list and _stands_for_a_tuple(key)) else (key,)
+    for item in parts:
         if type(item) in _BASIC:
             items.append(item)
         elif type(item) is slice:
             items.append((item.start, item.stop, item.step))
         else:
-            return _parse_advanced(x, [_as_item(x, item) for item in (key if type(key) is tuple else (key,))])
+            return _parse_advanced(x, [_as_item(x, item) for item in parts])
     return derive(x, _basic, *items), {}
 
 

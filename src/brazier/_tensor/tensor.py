@@ -100,6 +100,7 @@ class Tensor(Methods, InPlaceMethods):
     def dim(self) -> builtins.int:
         return len(self._spec.shape)
 
+    @native
     def size(self, dim: builtins.int | None = None) -> Any:
         shape = self._spec.shape
         return shape if dim is None else shape[wrap_dim("size", dim, len(shape))]
@@ -197,6 +198,7 @@ class Tensor(Methods, InPlaceMethods):
     is_leaf = property(gradients.is_leaf)
     requires_grad_ = gradients.requires_grad_
     retain_grad = gradients.retain_grad
+    retains_grad = property(gradients.retains_grad)
     register_hook = gradients.register_hook
     register_post_accumulate_grad_hook = gradients.register_post_accumulate_grad_hook
 

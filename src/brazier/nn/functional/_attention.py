@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 from brazier._core import dtypes
@@ -10,12 +11,20 @@ from brazier._core.native import native
 from brazier._core.shapes import Shape, broadcast_shapes
 from brazier._ops.attention import ATTENTION, attention_weights
 from brazier._ops.elementwise import widen
+from brazier._ops.signature import Spec
 from brazier._tensor import pointwise
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.tensor import Tensor
 from brazier.nn.functional._dropout import dropout
 
 _NAME = "scaled_dot_product_attention"
+
+
+@functools.lru_cache(1 << 12)
+def _of_shapes(query: Spec, key: Spec, value: Spec) -> tuple[float, bool]:
+    """The default scale, and whether all three have one batch."""
+    features = query.shape[-1] if query.shape else 0
+    return 1 / math.sqrt(features or 1), query.shape[:-2] == key.shape[:-2] == value.shape[:-2]
 
 
 @native
@@ -40,13 +49,13 @@ def scaled_dot_product_attention(
     for x in (query, key, value):
         if not isinstance(x, Tensor):
             require_tensor(_NAME, x)
-    shape = query._spec.shape
+    usual_scale, batches_agree = _of_shapes(query._spec, key._spec, value._spec)
     if scale is None:
-        scale = 1 / math.sqrt(shape[-1]) if shape and shape[-1] else 1.0
+        scale = usual_scale
     elif isinstance(scale, Tensor):  # As in PyTorch, it is read as a number.
         scale = float(scale)
     mask = () if attn_mask is None else (_additive(attn_mask, query),)
-    if key._spec.shape[:-2] != shape[:-2] or value._spec.shape[:-2] != shape[:-2]:
+    if not batches_agree:
         if enable_gqa and min(query.ndim, key.ndim, value.ndim) > 2:
             key, value = _repeat_heads(key, query), _repeat_heads(value, query)
         batch = _common_batch(query, key, value)

@@ -146,11 +146,11 @@ def batch_norm(
         raise ValueError("batch_norm: give both running_mean and running_var. Only training can do without them.")
     if not training:
         return apply(fixed_normalize, (), input, eps, *affine, running_mean, running_var)
-    shape = input._spec.shape
+    shape = tuple(input._spec.shape)
     dims, count = (0, *range(2, len(shape))), shape[0] * math.prod(shape[2:])
     if count == 1:
         raise ShapeError(
-            f"batch_norm: training needs more than one value in each channel, but the input is {tuple(shape)}. "
+            f"batch_norm: training needs more than one value in each channel, but the input is {shape}. "
             "Use a larger batch, or `eval()`."
         )
     result = apply(NORMALIZE, (dims, True), input, eps, *affine)
