@@ -78,7 +78,8 @@ def test_a_sparse_initializer_is_made_dense():
     [
         (b"", "empty"),
         (b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
-        (b"\n<!DOCTYPE html><html></html>", "an HTML page"),
+        (b"\n<!DOCTYPE html><html></html>", "an HTML or XML page"),
+        (b'<?xml version="1.0"?><Error></Error>', "an HTML or XML page"),
         (b"\x1f\x8b" + bytes(40), "compressed with gzip"),
         (b"PK\x03\x04" + bytes(40), "a zip archive"),
         (b"some text", "cut short, or another kind of file"),

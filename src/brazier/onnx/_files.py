@@ -27,9 +27,13 @@ def read_model(data: bytes) -> onnx.ModelProto:
             return model
     except DecodeError:
         pass
-    cause = lookalike(data[:START_BYTES]) or "it is cut short, or another kind of file."
-    if data.startswith(b"PK\x03\x04"):
+    start = data[:START_BYTES]
+    if start.lstrip().startswith(b"<"):
+        cause = "it is an HTML or XML page. Download the raw file."
+    elif start.startswith(b"PK\x03\x04"):
         cause = "it is a zip archive. For a PyTorch checkpoint, use `brazier.load`."
+    else:
+        cause = lookalike(start) or "it is cut short, or another kind of file."
     raise ModelError(f"It is not an ONNX model: {cause}")
 
 
