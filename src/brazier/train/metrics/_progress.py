@@ -66,7 +66,6 @@ class IterationSpeed(Metric):
 
     def update(self) -> None:
         last, self._last = self._last, time.perf_counter()
-        self._is_alone = last is None
         if last is not None:
             self.batches, self.seconds = self.batches + 1, self.seconds + self._last - last
 
@@ -77,12 +76,11 @@ class IterationSpeed(Metric):
         super().reset()
         self._started = time.perf_counter()
         self._last = None
-        self._is_alone = False
 
     def compute(self) -> float:
         if self.seconds:
             return self.batches / self.seconds
-        if not self._is_alone:
+        if self._last is None or self.batches:
             return math.nan
         synchronize()  # `update` is called once a batch is recorded, which is before it has run.
         return 1 / (time.perf_counter() - self._started)
