@@ -91,6 +91,26 @@ def test_a_write_over_a_saved_value_is_caught(x, saves, write):
         loss.backward()
 
 
+def gradient_after_a_write(function, written):
+    x = bz.tensor([0.25, 0.5], requires_grad=True)
+    operand = x * 1
+    result = function(operand)
+    {"operand": operand, "result": result, None: x * 1}[written].add_(1)
+    result.sum().backward()
+    return x.grad.tolist()
+
+
+@pytest.mark.parametrize(
+    ("function", "written"),
+    [
+        *[(each, "operand") for each in (bz.reciprocal, bz.tan, bz.exp2, bz.special.ndtri, lambda x: 2 / x)],
+        *[(each, "result") for each in (lambda x: x**0.5, lambda x: x**-0.5)],
+    ],
+)
+def test_a_write_that_pytorch_allows_leaves_the_gradient_as_it_was(function, written):
+    assert gradient_after_a_write(function, written) == gradient_after_a_write(function, None)
+
+
 def test_a_write_over_a_value_that_nothing_saved_is_fine(x):
     h = x * 2
     loss = (h + 1).sum()

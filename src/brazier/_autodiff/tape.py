@@ -112,7 +112,7 @@ def _restored(item: Any, node: Node) -> Any:
     view, value = item if type(item) is tuple else (None, item)
     if type(value) is not Value:
         value = value.value() if type(value) is Recipe else value
-    elif value.overwritten > node.time:
+    elif value.overwritten > node.time and node.signature.op.minds_writes(node.signature.inputs):
         raise RuntimeError(
             f"backward: a tensor {value.spec} that {node.signature.op} needs for its gradient has been modified "
             "by an inplace operation. Use the out-of-place op, or write to a `clone()`."

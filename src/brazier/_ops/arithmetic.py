@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,9 @@ class Div(Elementwise):
     def gradient(self, call: Call, grad: Operand) -> Gradients:
         a, b = call.inputs
         return grad / b, -grad * (a / b / b) if call.needs[1] else None
+
+    def minds_writes(self, inputs: Sequence[Any]) -> bool:
+        return not inputs[0].weak  # A number over a tensor is a reciprocal.
 
     def lower(self, a: Value, b: Value) -> Value:
         return a / b

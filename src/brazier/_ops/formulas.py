@@ -84,6 +84,13 @@ class Formula(Function):
         return cast(compute(*operands), dtype)
 
 
+class Forgiving(Formula):
+    """A formula whose slope PyTorch takes from the result, so that a program may write over the operand."""
+
+    def minds_writes(self, inputs: Sequence[Any]) -> bool:
+        return False
+
+
 def polynomial(x: Operand, coefficients: Sequence[float]) -> Any:
     """The coefficients start with the constant term."""
     result: Any = coefficients[-1]
@@ -189,8 +196,8 @@ log2 = Library("log2", np.log2, lambda x: 1 / (x * _LN2))
 log10 = Library("log10", np.log10, lambda x: 1 / (x * math.log(10)))
 cbrt: Library = Library("cbrt", np.cbrt, lambda x: 1 / (3 * cbrt(x) * cbrt(x)))
 
-exp2: Formula = Formula("exp2", lambda x: power(2.0, x), lambda x: exp2(x) * _LN2, on_complex=lambda z: exp(z * _LN2))
-tan: Formula = Formula("tan", _tan, lambda x: 1 + tan(x) * tan(x), on_complex=_complex_tan)
+exp2: Formula = Forgiving("exp2", lambda x: power(2.0, x), lambda x: exp2(x) * _LN2, on_complex=lambda z: exp(z * _LN2))
+tan: Formula = Forgiving("tan", _tan, lambda x: 1 + tan(x) * tan(x), on_complex=_complex_tan)
 asin = Formula("asin", lambda x: atan2(x, _leg(x)), lambda x: 1 / _leg(x))
 acos = Formula("acos", lambda x: atan2(_leg(x), x), lambda x: -1 / _leg(x))
 atan = Formula("atan", lambda x: atan2(x, 1.0), lambda x: 1 / (1 + x * x))

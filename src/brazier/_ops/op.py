@@ -101,6 +101,10 @@ class Op:
         """The operands that the gradient of one of `count` inputs reads."""
         return self.saves[position] if position < len(self.saves) else ()
 
+    def minds_writes(self, inputs: Sequence[Any]) -> bool:
+        """Whether a write over a saved operand is an error. It is not where PyTorch saves the result in its place."""
+        return True
+
 
 def _named(name: str) -> Op:
     return OPS[name]

@@ -12,7 +12,7 @@ from typing import Any
 
 from brazier._ops.arithmetic import absolute, eq, floor, fmod, minimum, ne, round_even, sign
 from brazier._ops.elementwise import where
-from brazier._ops.formulas import Formula, Library, copysign, each_element, polynomial, tan
+from brazier._ops.formulas import Forgiving, Formula, Library, copysign, each_element, polynomial, tan
 from brazier._ops.op import Operand
 from brazier._ops.transcendental import erf, exp, log, log1p, power, sqrt
 from brazier._ops.views import total
@@ -110,7 +110,7 @@ erfcx: Formula = Formula("erfcx", _erfcx, lambda x: 2 * x * erfcx(x) - _ERF_SLOP
 erfinv: Formula = Formula(
     "erfinv", lambda x: _inverse_erf(x, 1 - absolute(x)), lambda x: exp(_square(erfinv(x))) / _ERF_SLOPE, precise=True
 )
-ndtri: Formula = Formula(
+ndtri: Formula = Forgiving(
     "ndtri",
     lambda p: _ROOT2 * _inverse_erf(2 * p - 1, 2 * minimum(p, 1 - p)),
     lambda p: math.sqrt(2 * math.pi) * exp(0.5 * _square(ndtri(p))),

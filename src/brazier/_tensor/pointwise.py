@@ -168,8 +168,9 @@ _SMALL_POWERS: dict[float, Callable[[Any], Any]] = {
     1: clone,
     2: lambda x: x * x,
     3: lambda x: x * x * x,
-    0.5: sqrt,
-    -0.5: rsqrt,
+    # A root saves its result, but a program may write over the result of a power.
+    0.5: lambda x: clone(sqrt(x)),
+    -0.5: lambda x: clone(rsqrt(x)),
     -1: reciprocal,
     -2: lambda x: reciprocal(x * x),
 }
