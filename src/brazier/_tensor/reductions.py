@@ -36,9 +36,13 @@ class ValuesAndIndices(NamedTuple):
 _known_dims = functools.lru_cache(1 << 10)(wrap_dims)
 
 
-def _reduce(op: Op, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+def _dims(op: Op, x: Tensor, dim: Dims) -> tuple[int, ...]:
     find = _known_dims if dim is None or type(dim) is int else wrap_dims
-    return apply(op, (find(op.name, dim, len(x.shape)), bool(keepdim)), x)
+    return find(op.name, dim, len(x.shape))
+
+
+def _reduce(op: Op, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    return apply(op, (_dims(op, x, dim), bool(keepdim)), x)
 
 
 def for_totals(x: Tensor, dtype: DType | None) -> Tensor:
@@ -196,11 +200,9 @@ def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
 
 @common_keywords
 def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
-    find = _known_dims if type(dim) is int else wrap_dims
-    return apply(ops.SOFTMAX, (find("softmax", dim, len(input.shape)),), converted(input, dtype))
+    return apply(ops.SOFTMAX, (_dims(ops.SOFTMAX, input, dim),), converted(input, dtype))
 
 
 @common_keywords
 def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
-    find = _known_dims if type(dim) is int else wrap_dims
-    return apply(ops.LOG_SOFTMAX, (find("log_softmax", dim, len(input.shape)),), converted(input, dtype))
+    return apply(ops.LOG_SOFTMAX, (_dims(ops.LOG_SOFTMAX, input, dim),), converted(input, dtype))
