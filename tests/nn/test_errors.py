@@ -38,6 +38,8 @@ MISTAKES = [
     ("nn.LayerNorm(4)(x(2, 5))", bz.ShapeError, "layer_norm", "(2, 5)", "(4,)", "match the input"),
     ("nn.LayerNorm(4)(x(2, 4).double())", bz.DTypeError, "layer_norm", "(2, 4)", ".to(brazier.float32)"),
     ("nn.LayerNorm(4)(stray(2, 4))", bz.DeviceError, "layer_norm", "(2, 4) on numpy"),
+    ("F.layer_norm(x(2, 4), (4,), 1e-5)", TypeError, "layer_norm", "float", "brazier.tensor"),
+    ("F.group_norm(x(2, 4), 2, None, 0.0)", TypeError, "group_norm", "float", "brazier.tensor"),
     ("nn.GroupNorm(2, 4)(x(2, 4).long())", bz.DTypeError, "group_norm", "(2, 4)", ".float()"),
     ("nn.BatchNorm1d(4)(stray(2, 4))", bz.DeviceError, "batch_norm", "(2, 4) on numpy"),
     ("nn.Embedding(5, 3)(x(2))", bz.DTypeError, "embedding", "(2,)", ".long()"),

@@ -28,6 +28,7 @@ def _check_parameters(op: str, x: Tensor, shape: tuple[int, ...], *parameters: T
     for parameter in parameters:
         if parameter is None:
             continue
+        require_tensor(op, parameter)
         spec = parameter._spec
         if spec.shape != shape:
             raise ShapeError(
@@ -83,8 +84,8 @@ def layer_norm(
     key = (
         tuple(normalized_shape),
         getattr(input, "_spec", 0),
-        None if weight is None else weight._spec,
-        None if bias is None else bias._spec,
+        None if weight is None else getattr(weight, "_spec", 0),
+        None if bias is None else getattr(bias, "_spec", 0),
     )
     attrs = _CHECKED.get(key) or _CHECKED.keep(key, (_last_dims("layer_norm", input, key[0], weight, bias), False))
     return apply(NORMALIZE, attrs, input, eps, 1.0 if weight is None else weight, 0.0 if bias is None else bias)
