@@ -22,7 +22,7 @@ MAX_CHECKS = 1 << 16
 
 class QueuedBackend(StreamBackend):
     early_cuts = (4, 16, 40, 100)
-    most_lead_per_cut = 6.0
+    enough_lead = 1.5
 
     def __init__(self, device: Device, target: Target, pool: Pool) -> None:
         super().__init__(device, target, pool)

@@ -62,8 +62,8 @@ class RecordingBackend(Backend):
     early_cuts: tuple[int, ...] = (4, 16, 64)
     #: A trace is not cut early if the device needs more than so many times as long for it as Python did.
     most_work_per_cut = math.inf
-    #: Nor if the work that is queued before it takes more than so many times as long.
-    most_lead_per_cut = 3.0
+    #: Nor if the work that is queued before it lasts so many times as long as Python needs to reach the next choice.
+    enough_lead = 0.75
 
     def __init__(self, device: Device, buffer_type: type) -> None:
         super().__init__(device)
@@ -210,7 +210,8 @@ class RecordingBackend(Backend):
     def _is_worth_cutting(self, trace: Trace, signature: Signature) -> bool:
         """Whether the trace is worth a launch of its own, and the device would otherwise soon have nothing to do."""
         recording = len(trace.log) * _SECONDS_PER_ENTRY
-        is_due = trace.lead <= self.most_lead_per_cut * recording
+        next_cut = next((ops for ops in self.early_cuts if ops > trace.heavy_ops), 4 * trace.heavy_ops)
+        is_due = trace.lead <= self.enough_lead * recording * next_cut / trace.heavy_ops
         return is_due and _SECONDS_WORTH_A_CUT <= trace.seconds <= self.most_work_per_cut * recording
 
     def _drop_abandoned(self) -> None:
