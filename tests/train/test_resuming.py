@@ -112,6 +112,8 @@ def test_another_setup_is_refused(tmp_path):
     learner(folder=tmp_path).fit(loader(), interrupter=interrupter, loggers=[At(2, interrupter.stop)], **QUIET)
     with pytest.raises(ValueError, match="epoch of 6 batches, but the data has 4"):
         learner(folder=tmp_path).fit(loader(batch_size=11), resume=True, **QUIET)
+    with pytest.raises(ValueError, match=r"came from SequentialSampler.* now comes from RandomSampler"):
+        learner(folder=tmp_path).fit(loader(shuffle=True), resume=True, **QUIET)
     with pytest.raises(ValueError, match="saved scheduler is ExponentialLR, but this one is None"):
         learner(folder=tmp_path, scheduler=None).fit(loader(), resume=True, **QUIET)
 

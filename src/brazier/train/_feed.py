@@ -19,6 +19,13 @@ def samplers_of(data: Any) -> list[Any]:
     return list({id(x): x for x in (sampler, batches, getattr(batches, "sampler", None))}.values())
 
 
+def _order_of(data: Any) -> str:
+    """In words, what chooses the order of a loader's rows."""
+    samplers = [sampler for sampler in samplers_of(data) if sampler is not None]
+    names = [type(each).__name__ + " (shuffled)" * (getattr(each, "shuffle", None) is True) for each in samplers]
+    return " and ".join(names) or "the data itself"
+
+
 class RandomState:
     """That of Brazier, Python and NumPy, and of the generators that some loaders and their samplers were given."""
 
@@ -50,6 +57,12 @@ class Feed(Iterator[Any]):
             raise ValueError(
                 f"resume: the run stopped in an epoch of {saved['length']} batches, but the data has {self._length}. "
                 "Use the same data and batch size."
+            )
+        self._order = _order_of(data)
+        if saved is not None and saved["order"] != self._order:
+            raise ValueError(
+                f"resume: the run stopped in an epoch whose order came from {saved['order']}, but it now comes from "
+                f"{self._order}. Some rows would be repeated and others left out: shuffle as before."
             )
         self._start = randomness.get() if saved is None else saved["start"]
         #: The default generator's count before each batch. In between, the model draws from it too.
@@ -95,6 +108,7 @@ class Feed(Iterator[Any]):
         return {
             "start": self._start,
             "length": self._length,
+            "order": self._order,
             "rows": self.rows,
             "counts": tensor(self._counts, dtype=dtypes.int64, device="numpy"),
         }
