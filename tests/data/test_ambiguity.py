@@ -34,6 +34,24 @@ def test_a_dated_title_is_not_taken_for_the_header(read):
         read("Exported,2024-01-31\na,city\nx,Oslo\n")
 
 
+@pytest.mark.parametrize("last", ["Total,3", "GRAND TOTAL:,3", " sum ,3\n,"])
+def test_a_row_of_totals_is_not_taken_for_data(read, last):
+    text = f"name,a\nx,1\ny,2\n{last}\n"
+    with pytest.raises(ValueError, match=r"line 4.*`skip_footer=1`"):
+        read(text)
+    assert (read(text, skip_footer=1), read(text, skip_footer=0)) == ([1, 2], [1, 2, 3])
+
+
+def test_a_total_that_is_one_label_among_others_is_data(read):
+    assert read("kind,a\ntotal,1\npart,2\ntotal,3\n") == [1, 2, 3]
+
+
+@pytest.mark.parametrize("count", [-1, 3, 1.0])
+def test_a_footer_must_be_a_count_of_rows(read, count):
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        read("name,a\nx,1\ny,2\n", skip_footer=count)
+
+
 def test_a_typeset_minus_and_apostrophe_are_read(read):
     assert read("a;b\n\u22121,5;x\n\u22122;x\n1\u2019234,5;x\n1e\u22122;x\n") == [-1.5, -2, 1234.5, 0.01]
 

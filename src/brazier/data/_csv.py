@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import itertools
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from brazier.data._cells import is_date, is_number
 _DELIMITERS = [",", ";", "\t", "|"]
 # Finding the delimiter parses the sample once for every candidate dialect.
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 50_000
+_TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum):?", re.IGNORECASE)
 
 Record = tuple[int, list[str]]
 
@@ -84,6 +86,22 @@ def without_repeated_header(header: Sequence[str], records: list[Record]) -> lis
         return cells[0].strip(' "\ufeff') == names[0] and [cell.strip() for cell in cells[1:]] == names[1:]
 
     return [record for record in records if not repeats(record[1])]
+
+
+def without_footer(path: object, records: list[Record], count: int | None) -> list[Record]:
+    """Without a `count`, a last row that alone is labelled as a total is refused, as it might also be data."""
+    if count is not None:
+        if type(count) is not int or not 0 <= count <= len(records):
+            raise ValueError(f"{path}: `skip_footer` must be a count of rows, from 0 to {len(records)}, not {count!r}.")
+        return records[: len(records) - count]
+    totals = [(line, cells) for line, cells in records if _TOTAL.fullmatch(next(filter(None, map(str.strip, cells))))]
+    if totals == records[-1:] and len(records) > 1 and any(map(is_number, totals[0][1])):
+        line, cells = totals[0]
+        raise ValueError(
+            f"{path}, line {line}: {cells[:8]} may be the total of the rows above it. If it is, pass `skip_footer=1`, "
+            "and if it is data, `skip_footer=0`."
+        )
+    return records
 
 
 def refuse_data_as_header(path: object, header: Record) -> None:

@@ -9,7 +9,14 @@ from typing import Any
 
 from brazier._lookalikes import lookalike_at
 from brazier.data._cells import MISSING, Column, Spelling, typed
-from brazier.data._csv import csv_cells, csv_records, refuse_data_as_header, without_repeated_header, without_titles
+from brazier.data._csv import (
+    csv_cells,
+    csv_records,
+    refuse_data_as_header,
+    without_footer,
+    without_repeated_header,
+    without_titles,
+)
 from brazier.data._files import PathLike, as_path, read_text
 from brazier.data._indexing import position
 from brazier.data._json_rows import json_column, json_objects, json_values
@@ -79,6 +86,7 @@ class InMemoryDataset(Dataset[T_co]):
         types: Mapping[str, type] | None = None,
         names: Sequence[str] | None = None,
         skip_rows: int | None = None,
+        skip_footer: int | None = None,
         delimiter: str | None = None,
         quote: str | None = '"',
         decimal: str | None = None,
@@ -90,7 +98,8 @@ class InMemoryDataset(Dataset[T_co]):
 
         What is left as None is found from the file, and where the file is ambiguous the error names the argument that
         settles it. `columns` picks columns, `types` sets their types, and `names` stands for a header that the file
-        lacks. `skip_rows` counts the lines above the table. Among numbers, a cell in `missing` becomes NaN.
+        lacks. `skip_rows` counts the lines above the table, and `skip_footer` the rows below it. Among numbers, a cell
+        in `missing` becomes NaN.
         """
         records, delimiter = csv_records(path, _lines(path, encoding, skip_rows or 0), delimiter, quote)
         spelling = Spelling(decimal, day_first, missing, doubts_points=delimiter == ";")
@@ -100,6 +109,7 @@ class InMemoryDataset(Dataset[T_co]):
                 refuse_data_as_header(path, records[0])
             _, names = records.pop(0)
             records = without_repeated_header(names, records)
+        records = without_footer(path, records, skip_footer)
         cells, lines = csv_cells(path, names, records), [line for line, _ in records]
         chosen = _choose(path, cells, columns, types).items()
         table = {key: Column(path, name, cells[name], lines, kind, spelling) for key, (name, kind) in chosen}
