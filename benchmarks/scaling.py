@@ -5,7 +5,7 @@ import time
 import brazier as bz
 from brazier.nn import functional as F
 
-ROWS, COLUMNS, ROUNDS = 40_000, 256, 5
+ROWS, COLUMNS, ROUNDS = 160_000, 256, 5
 
 
 def gradient(x):
