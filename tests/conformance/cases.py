@@ -546,11 +546,11 @@ def fixed_normalize(op, make):
 
 @cases_of("cross_entropy")
 def cross_entropy(op, make):
-    yield (make(17, 67), make.indices(67, 17)), (-100, "mean")
-    yield (make(3, 5, 17, layout="transposed"), make.indices(5, 3, 17)), (2, "none")
-    yield (make(130, 3), make.indices(3, 130, low=-1)), (-1, "mean")
-    yield (make(1, 1), make.indices(1, 1)), (-100, "sum")
-    yield (make(0, 5), make.indices(5, 0)), (-100, "sum")
+    yield (make(17, 67), make.indices(67, 17), -100), ("mean",)
+    yield (make(3, 5, 17, layout="transposed"), make.indices(5, 3, 17), 2), ("none",)
+    yield (make(130, 3), make.indices(3, 130, low=-1), -1), ("mean",)
+    yield (make(1, 1), make.indices(1, 1), -100), ("sum",)
+    yield (make(0, 5), make.indices(5, 0), -100), ("sum",)
 
 
 def _update_rows(make, states):

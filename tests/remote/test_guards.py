@@ -99,7 +99,7 @@ def test_an_op_that_would_leave_its_buffers_fails_like_any_other(server, op, att
         define("op", "custom_kernel", [], [X], 1),
         define("op", "pad", [[1, 1], "0); abort("], [X], 1),
         define("op", "cast", ["float; abort()"], [X], 1),
-        define("op", "cross_entropy", [0, "anything"], [X, INDEX], 1),
+        define("op", "cross_entropy", ["anything"], [X, INDEX, INDEX], 1),
         define("trace", [[5, -1]]),
         ["piece", b"x"],
         ["upload", 0, "float32", [-1]],

@@ -63,6 +63,7 @@ SCALARS = {
     "draws": lambda x, s: x.clone().normal_(s, s) + x.clone().uniform_(-s, s) + x.clone().bernoulli_(s / 10),
     "gumbel_softmax": lambda x, s: F.gumbel_softmax(x, s),
     "label_smoothing": lambda x, s: F.cross_entropy(x, x.argmax(1), label_smoothing=s / 10),
+    "ignore_index": lambda x, s: F.cross_entropy(x, x.argmax(1), ignore_index=int(s * 100) % 6),
     "huber_loss": lambda x, s: F.huber_loss(x, x * x, delta=s) + F.smooth_l1_loss(x, x * x, beta=s),
     "attention's scale": lambda x, s: F.scaled_dot_product_attention(x[None], x[None], x[None], scale=s),
     "attention's dropout": lambda x, s: F.scaled_dot_product_attention(x[None], x[None], x[None], dropout_p=s / 10),

@@ -11,7 +11,7 @@ from brazier._ops.arithmetic import eq, ne
 from brazier._ops.creation import counting_dtype, positions
 from brazier._ops.elementwise import Gradients, cast, fence, where, widen
 from brazier._ops.indexing import take_along
-from brazier._ops.op import Call, Op, Operand, Result
+from brazier._ops.op import Call, Input, Op, Operand, Result
 from brazier._ops.promotion import require_floating, require_index
 from brazier._ops.reductions import AMAX, sum_over
 from brazier._ops.transcendental import exp, log
@@ -19,11 +19,11 @@ from brazier._ops.views import reshape
 
 
 class CrossEntropy(Op):
-    """`cross_entropy(logits, target)` for class indices. The classes lie along dimension 1."""
+    """`cross_entropy(logits, target, ignored)` for class indices and a number. The classes lie along dimension 1."""
 
-    saves = ((0, 1),)
+    saves = ((0, 1, 2),)
 
-    def infer(self, logits: Any, target: Any, ignored: int, reduction: str) -> Result:
+    def infer(self, logits: Any, target: Any, ignored: Any, reduction: str) -> Result:
         require_floating(self.name, logits)
         require_index(self.name, target)
         expected = (logits.shape[0], *logits.shape[2:])
@@ -34,23 +34,23 @@ class CrossEntropy(Op):
             )
         return expected if reduction == "none" else (), logits.dtype
 
-    def _parts(self, logits: Operand, target: Operand, ignored: int) -> tuple[Any, Any, Any, Any]:
+    def _parts(self, logits: Operand, target: Operand, ignored: Input) -> tuple[Any, Any, Any, Any]:
         """Each row's peak and the log of its sum below the peak, the classes, and which of them count."""
         peak = AMAX(widen(logits), attrs=((1,), True))
         classes = reshape(target, with_size(logits.shape, 1, 1))
         return peak, log(sum_over(exp(widen(logits) - peak), (1,))), classes, ne(classes, ignored)
 
-    def _chosen(self, logits: Operand, target: Operand, ignored: int) -> Any:
+    def _chosen(self, logits: Operand, target: Operand, ignored: Input) -> Any:
         """Large logits are read here first, so that their gradient can be written over them."""
         classes = reshape(target, with_size(logits.shape, 1, 1))
         chosen = take_along(logits, where(ne(classes, ignored), classes, 0), 1, self.name)
         return widen(fence(chosen) if current(numel(logits.shape)) >= 1 << 20 else chosen)
 
-    def _count(self, logits: Operand, target: Operand, ignored: int) -> Any:
+    def _count(self, logits: Operand, target: Operand, ignored: Input) -> Any:
         counts = cast(ne(target, ignored), logits.dtype.widened)
         return sum_over(counts, tuple(range(len(target.shape))), keepdim=False)
 
-    def decompose(self, logits: Operand, target: Operand, ignored: int, reduction: str) -> Any:
+    def decompose(self, logits: Operand, target: Operand, ignored: Input, reduction: str) -> Any:
         if reduction == "mean":  # First, so that the gradient can be made in the same pass over the logits.
             count = self._count(logits, target, ignored)
         chosen = self._chosen(logits, target, ignored)
@@ -63,8 +63,8 @@ class CrossEntropy(Op):
             result = result / count
         return cast(result, logits.dtype)
 
-    def gradient(self, call: Call, grad: Operand, ignored: int, reduction: str) -> Gradients:
-        logits, target = call.inputs
+    def gradient(self, call: Call, grad: Operand, reduction: str) -> Gradients:
+        logits, target, ignored = call.inputs
         peak, spread, classes, counts = self._parts(logits, target, ignored)
         rank, size = len(logits.shape), logits.shape[1]
         grad = reshape(widen(grad), classes.shape) if reduction == "none" else widen(grad)
@@ -72,7 +72,7 @@ class CrossEntropy(Op):
             grad = grad / self._count(logits, target, ignored)
         probabilities, dtype = exp(widen(logits) - peak - spread), counting_dtype(size)
         is_target = eq(positions(logits, size, rank - 2, dtype), cast(classes, dtype))
-        return where(is_target, probabilities - 1, probabilities) * where(counts, grad, 0), None
+        return where(is_target, probabilities - 1, probabilities) * where(counts, grad, 0), None, None
 
 
 CROSS_ENTROPY = CrossEntropy("cross_entropy")

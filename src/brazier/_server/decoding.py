@@ -137,7 +137,7 @@ class Ops:
             "avg_pool": (windows, flag, flag, optional(integer)),
             "convolution conv_weight": (windows, integer),
             "conv_transpose": (windows, integer, size),
-            "cross_entropy": (integer, one_of({name: name for name in ("none", "mean", "sum")})),
+            "cross_entropy": (one_of({name: name for name in ("none", "mean", "sum")}),),
             "sgd_update adam_update": (integer, record(flag, flag, flag)),
             "dequantize": (packing, size),
             "quantized_linear": (packing,),

@@ -131,7 +131,7 @@ def cross_entropy(
     key = (getattr(input, "_spec", 0), getattr(target, "_spec", 0), reduction) if is_plain else None
     if classes := _CHECKED.get(key):
         check_range(op, target, classes, ignored=ignore_index)
-        return apply(CROSS_ENTROPY, (ignore_index, reduction), input, target)
+        return apply(CROSS_ENTROPY, (reduction,), input, target, ignore_index)
     reduction = reduction_of(op, size_average, reduce, reduction)
     _check_scores(op, input, target, weight)
     if not 0 <= label_smoothing <= 1:
@@ -146,7 +146,7 @@ def cross_entropy(
         check_range(op, target, shape[1], ignored=ignore_index)
         if is_plain:
             _CHECKED.keep(key, shape[1])
-        return apply(CROSS_ENTROPY, (ignore_index, reduction), input, target)
+        return apply(CROSS_ENTROPY, (reduction,), input, target, ignore_index)
     return _composed_cross_entropy(input, target, weight, ignore_index, reduction, label_smoothing, is_soft)
 
 
