@@ -1,5 +1,7 @@
 """Work that is done once: plans, kernels and tuning."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -99,6 +101,23 @@ def test_the_disk_cache_serves_a_second_process_and_mends_itself(jit_device, tmp
         entry.write_bytes([data[:-9], data[:-1] + bytes([data[-1] ^ 1]), b""][n % 3])
     assert compiled() == first
     assert compiled() == 0
+
+
+@pytest.mark.parametrize("runs_before", [None, 0, 1])
+def test_a_candidate_that_runs_out_of_memory_drops_out(runs_before):
+    def prepare(seconds):
+        runs = itertools.count()
+
+        def trial():
+            if seconds == 1 and next(runs) == (runs_before or 0):
+                raise bz.OutOfMemoryError("a candidate's scratch")
+            return seconds
+
+        if runs_before is None:
+            trial()
+        return trial
+
+    assert autotune.choose(f"out of memory after {runs_before}", [3, 1, 2], prepare) == 2
 
 
 @pytest.mark.parametrize(("rows", "inner", "columns", "after"), [(200, 96, 150, bz.tanh), (401, 600, 70, bz.sin)])

@@ -72,6 +72,10 @@ def _race(candidates: Sequence[T], prepare: Callable[[T], Callable[[], float]]) 
             continue
     seconds = [float("inf")] * len(candidates)
     for _ in range(_ROUNDS):  # In turns, so that a slow spell of the machine hits all alike.
-        for position, trial in trials.items():
-            seconds[position] = min(seconds[position], trial())
+        for position, trial in list(trials.items()):
+            try:
+                seconds[position] = min(seconds[position], trial())
+            except MemoryError:
+                seconds[position] = float("inf")
+                del trials[position]
     return seconds
