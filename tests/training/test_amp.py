@@ -131,6 +131,25 @@ def test_it_nests_decorates_and_keeps_to_its_device_and_thread():
         autocast("cpu", bz.float64)
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda total, a: total.addmm_(a, a),
+        lambda total, a: total[0].addmv_(a, a[0]),
+        lambda total, a: total[None].baddbmm_(a[None], a[None]),
+        lambda total, a: total.addbmm_(a[None], a[None]),
+        lambda total, a: bz.addmm(total, a, a, out=total),
+        lambda total, a: total.add_(bz.mm(a, a, out=bz.empty(1, 1))),
+        lambda total, a: total.add_(bz.mv(a, a[0], out=bz.empty(1))),
+    ],
+)
+def test_a_call_that_names_its_destination_is_not_cast(write):
+    total = bz.ones(1, 1)
+    with autocast(total.device.type, bz.bfloat16):
+        write(total, bz.full((1, 1), 1001.0))
+    assert total.item() == 1001**2 + 1
+
+
 def test_an_exempt_function_runs_in_float32():
     with autocast("numpy"):
         assert autocasting.exempt()(bz.matmul)(bz.ones(2, 2).half(), other=bz.ones(2, 2)).dtype is bz.float32

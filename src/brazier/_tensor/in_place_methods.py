@@ -15,8 +15,12 @@ from brazier._tensor import (
     statistics,
     writes,
 )
+from brazier._tensor.autocasting import exempt
 from brazier._tensor.base import TensorBase
 from brazier._tensor.writes import in_place, rearranged_in_place
+
+#: An accumulator keeps its precision.
+_without_autocast = exempt(widens_on=frozenset())
 
 
 class InPlaceMethods(TensorBase):
@@ -172,8 +176,8 @@ class InPlaceMethods(TensorBase):
 
     cumprod_ = in_place(scans.cumprod)
 
-    addmm_ = in_place(products.addmm)
-    addmv_ = in_place(products.addmv)
+    addmm_ = in_place(_without_autocast(products.addmm))
+    addmv_ = in_place(_without_autocast(products.addmv))
     addr_ = in_place(products.addr)
-    baddbmm_ = in_place(products.baddbmm)
-    addbmm_ = in_place(products.addbmm)
+    baddbmm_ = in_place(_without_autocast(products.baddbmm))
+    addbmm_ = in_place(_without_autocast(products.addbmm))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from brazier._autodiff.modes import MODE
 from brazier._core.errors import DeviceError, DTypeError
+from brazier._tensor.autocasting import suspended
 from brazier._tensor.base import TensorBase, require_tensor
 
 if TYPE_CHECKING:
@@ -45,9 +46,10 @@ def common_keywords(function: Callable[P, R]) -> Callable[P, R]:
         renamed = {_SPELLINGS.get(key, key): value for key, value in kwargs.items()}
         if len(renamed) < len(kwargs):
             raise TypeError(f"{name}: `axis` means `dim` and `keepdims` means `keepdim`. Give only one of each pair.")
-        result: Any = function(*args, **renamed)
         if out is None:
-            return result
+            return function(*args, **renamed)
+        with suspended():  # As in PyTorch, autocast leaves alone a call that names its destination.
+            result: Any = function(*args, **renamed)
         if isinstance(result, TensorBase):
             return written_to(out, result, name)  # type: ignore[arg-type]
         return tuple.__new__(type(result), [written_to(*pair, name) for pair in zip(out, result, strict=True)])

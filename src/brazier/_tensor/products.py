@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from brazier._core.errors import ShapeError
 from brazier._ops import products as ops
 from brazier._tensor import shaping
-from brazier._tensor.autocasting import narrowed
+from brazier._tensor.autocasting import narrowed, suspended
 from brazier._tensor.base import apply, require_tensor
 from brazier._tensor.keywords import common_keywords, written_to
 
@@ -19,8 +19,10 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
     """The matrix product over the last two dimensions; the others broadcast. A vector counts as a row or a column."""
     require_tensor("matmul", input)
     require_tensor("matmul", other)
-    result = apply(ops.matmul, (), input, other)
-    return result if out is None else written_to(out, result, "matmul")
+    if out is None:
+        return apply(ops.matmul, (), input, other)
+    with suspended():
+        return written_to(out, apply(ops.matmul, (), input, other), "matmul")
 
 
 def _require_ranks(op: str, a: Tensor, b: Tensor, ranks: tuple[int, int]) -> None:
