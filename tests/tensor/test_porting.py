@@ -165,6 +165,7 @@ def test_import_paths_and_assert():
 test_sizes_stay_sizes = as_in_pytorch("""
     [s.numel() for s in (x.shape[1:], x.size()[:0], x.shape + (2,), (2,) + x.shape, x.shape[:1] * 2, 2 * x.shape[::2])]
     [isinstance(x.shape[1:][1:], t.Size), x.shape[1:] == (4, 5), hash(x.shape[1:]) == hash((4, 5)), x.shape[-1]]
+    import numpy; [(x.shape[1:] * numpy.array([0.5, 2]) * 2).tolist(), (x.shape[1:] * numpy.int64(2)).numel()]
     x.new(x.shape[1:]).zero_()
     x.view(x.shape[:-2] + (-1,))
     import copy, pickle; [type(s) is t.Size for s in (pickle.loads(pickle.dumps(x.shape[1:])), copy.copy(x.shape[1:]))]

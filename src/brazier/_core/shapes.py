@@ -34,7 +34,8 @@ class Size(tuple[Any, ...]):
         return _Derived((*other, *self)) if isinstance(other, tuple) else NotImplemented
 
     def __mul__(self, times: Any) -> Any:
-        return _Derived(tuple(self) * times)
+        product = tuple(self) * times  # An array multiplies the sizes themselves.
+        return _Derived(product) if type(product) is tuple else product
 
     __rmul__ = __mul__
 
