@@ -118,6 +118,16 @@ def test_another_setup_is_refused(tmp_path):
         learner(folder=tmp_path, scheduler=None).fit(loader(), resume=True, **QUIET)
 
 
+def test_another_seed_of_a_sampler_is_refused(tmp_path):
+    def shuffled(seed):
+        return loader(sampler=bz.data.DistributedSampler(range(44), 1, 0, seed=seed))
+
+    interrupter = train.Interrupter()
+    learner(folder=tmp_path).fit(shuffled(1), interrupter=interrupter, loggers=[At(2, interrupter.stop)], **QUIET)
+    with pytest.raises(ValueError, match=r"with seed 1.* with seed 2"):
+        learner(folder=tmp_path).fit(shuffled(2), resume=True, **QUIET)
+
+
 def test_each_metrics_best_epoch_stays_and_a_restore_is_not_undone(tmp_path):
     rate = train.metrics.LearningRate()
     rate.higher_is_better = True

@@ -19,11 +19,15 @@ def samplers_of(data: Any) -> list[Any]:
     return list({id(x): x for x in (sampler, batches, getattr(batches, "sampler", None))}.values())
 
 
+def _described(sampler: Any) -> str:
+    is_seeded = getattr(sampler, "shuffle", None) is True and isinstance(getattr(sampler, "seed", None), int)
+    return f"{type(sampler).__name__} with seed {sampler.seed}" if is_seeded else type(sampler).__name__
+
+
 def _order_of(data: Any) -> str:
     """In words, what chooses the order of a loader's rows."""
     samplers = [sampler for sampler in samplers_of(data) if sampler is not None]
-    names = [type(each).__name__ + " (shuffled)" * (getattr(each, "shuffle", None) is True) for each in samplers]
-    return " and ".join(names) or "the data itself"
+    return " and ".join(map(_described, samplers)) or "the data itself"
 
 
 class RandomState:
@@ -59,7 +63,7 @@ class Feed(Iterator[Any]):
                 "Use the same data and batch size."
             )
         self._order = _order_of(data)
-        if saved is not None and saved["order"] != self._order:
+        if saved is not None and saved.get("order", self._order) != self._order:
             raise ValueError(
                 f"resume: the run stopped in an epoch whose order came from {saved['order']}, but it now comes from "
                 f"{self._order}. Some rows would be repeated and others left out: shuffle as before."
