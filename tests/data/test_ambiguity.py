@@ -42,6 +42,14 @@ def test_a_row_of_totals_is_not_taken_for_data(read, last):
     assert (read(text, skip_footer=1), read(text, skip_footer=0)) == ([1, 2], [1, 2, 3])
 
 
+@pytest.mark.parametrize(
+    ("rows", "count"), [("x,1\nSubtotal,1\ny,2\nSubtotal,2\nTotal,3", 1), ("x,1\ny,2\nTotal,3\nSource: survey,", 2)]
+)
+def test_a_total_is_noticed_below_subtotals_and_above_a_note(read, rows, count):
+    with pytest.raises(ValueError, match=rf"'Total'.*`skip_footer={count}`"):
+        read(f"name,a\n{rows}\n")
+
+
 def test_a_total_that_is_one_label_among_others_is_data(read):
     assert read("kind,a\ntotal,1\npart,2\ntotal,3\n") == [1, 2, 3]
 

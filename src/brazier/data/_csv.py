@@ -89,17 +89,18 @@ def without_repeated_header(header: Sequence[str], records: list[Record]) -> lis
 
 
 def without_footer(path: object, records: list[Record], count: int | None) -> list[Record]:
-    """Without a `count`, a last row that alone is labelled as a total is refused, as it might also be data."""
+    """Without a `count`, a last row of numbers that is labelled as a total is refused, as it might also be data."""
     if count is not None:
         if type(count) is not int or not 0 <= count <= len(records):
             raise ValueError(f"{path}: `skip_footer` must be a count of rows, from 0 to {len(records)}, not {count!r}.")
         return records[: len(records) - count]
-    totals = [(line, cells) for line, cells in records if _TOTAL.fullmatch(next(filter(None, map(str.strip, cells))))]
-    if totals == records[-1:] and len(records) > 1 and any(map(is_number, totals[0][1])):
-        line, cells = totals[0]
+    last = next((n for n in reversed(range(len(records))) if any(map(is_number, records[n][1]))), 0)
+    labels = [next(filter(None, map(str.strip, cells))) for _, cells in records[: last + 1]]
+    if last and _TOTAL.fullmatch(labels[-1]) and labels.count(labels[-1]) == 1:
+        line, cells = records[last]
         raise ValueError(
-            f"{path}, line {line}: {cells[:8]} may be the total of the rows above it. If it is, pass `skip_footer=1`, "
-            "and if it is data, `skip_footer=0`."
+            f"{path}, line {line}: {cells[:8]} may be the total of the rows above it. If it is, pass "
+            f"`skip_footer={len(records) - last}`, and if it is data, `skip_footer=0`."
         )
     return records
 
