@@ -40,25 +40,27 @@ def sizes_without_a_bound():
     return sizes
 
 
-def novelties(n):
+def novelties(n, device):
     """Shapes, attributes and names that no other `n` has."""
-    x = normal("numpy", n, 4).requires_grad_()
+    x = normal(device, n, 4).requires_grad_()
     y = F.layer_norm(bz.einsum("ij,kj->ik", x, x), (n,)).roll(n // 2, 0)[1:].split(n - 1, 1)[0]
     images = F.interpolate(F.avg_pool2d(y[None, None], n // 2), size=n)
     (bz.fft.rfft(bz.cat([images, images])).abs().sum() * n).backward()
-    assert x.grad.shape == (n, 4)
+    assert x.grad.numpy().shape == (n, 4)
     assert bz.device("cuda", n).index == n
     with pytest.raises(bz.DeviceError):
         bz.empty(0, device=f"abacus{n}")
 
 
-@pytest.mark.wide
-def test_nothing_grows_without_a_bound():
+@pytest.mark.parametrize(
+    "name", [pytest.param("numpy", marks=pytest.mark.wide), pytest.param("cpu", marks=pytest.mark.soak)]
+)
+def test_nothing_grows_without_a_bound(name):
     for n in range(4, 10):
-        novelties(n)
+        novelties(n, name)
     before = sizes_without_a_bound()
     for n in range(10, 30):
-        novelties(n)
+        novelties(n, name)
     assert len(before) > 20
     assert {name: size for name, size in sizes_without_a_bound().items() if size > before.get(name, size) + 5} == {}
 
