@@ -54,6 +54,24 @@ def on_gpu(device):
             print(f"{workload:16}{calls:3} in a row: {own * 1e3:.3f} ms, a copy {copy * 1e3:.3f} ms: {copy / own:.0%}")
 
 
+def optimizer_on_gpu(device):
+    """AdamW's step for GPT-2's float32 tensors, beside PyTorch's kernel that takes many tensors in a launch."""
+    import torch
+
+    layer = [(2304, 768), (2304,), (768, 768), (3072, 768), (3072,), (768, 3072), *[(768,)] * 6]
+    shapes = [(50257, 768), (1024, 768), (768,), (768,), *layer * 12]
+
+    def step_of(library, **options):
+        weights = [library.nn.Parameter(library.randn(shape, device=device)) for shape in shapes]
+        for weight in weights:
+            weight.grad = library.randn_like(weight)
+        return library.optim.AdamW(weights, **options).step
+
+    theirs = best_seconds(step_of(torch, fused=True), lambda: None, torch.cuda.synchronize, 20, 5)
+    own = best_seconds(step_of(bz), bz.flush, bz.synchronize, 20, 5)
+    print(f"{'AdamW':16} 20 in a row: {own * 1e3:.3f} ms, fused in PyTorch {theirs * 1e3:.3f} ms: {theirs / own:.2f}x")
+
+
 def on_cpu():
     threads = bz.get_num_threads()
     with tempfile.TemporaryDirectory() as folder:
@@ -69,4 +87,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     device = parser.parse_args().device
-    on_cpu() if device == "cpu" else on_gpu(device)
+    if device == "cpu":
+        on_cpu()
+    else:
+        on_gpu(device)
+        optimizer_on_gpu(device)

@@ -283,3 +283,18 @@ def test_to_empty_takes_gradients_along(recurse):
     layer(bz.ones(2, device="numpy")).sum().backward()
     layer.to_empty(device="cpu", recurse=recurse)
     assert layer.weight.device is layer.weight.grad.device is bz.device("cpu")
+
+
+def test_a_submodule_is_set_by_its_path():
+    model, layer = nn.Sequential(nn.Sequential(nn.ReLU())), nn.Tanh()
+    model.set_submodule("0.0", layer, strict=True)
+    assert model[0][0] is layer
+    with pytest.raises(AttributeError, match="absent"):
+        model.set_submodule("0.absent", layer, strict=True)
+
+
+def test_a_recurrent_layer_lists_its_weights_by_layer_and_direction():
+    layer = nn.LSTM(2, 3, num_layers=2, bidirectional=True)
+    layer.flatten_parameters()
+    assert [len(weights) for weights in layer.all_weights] == [4] * 4
+    assert [id(x) for weights in layer.all_weights for x in weights] == [id(x) for x in layer.parameters()]

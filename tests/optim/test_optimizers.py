@@ -330,3 +330,13 @@ def test_lbfgs_converges_through_a_checkpoint(device):
     losses, _ = rosenbrock(bz, 8, reloading, device, line_search_fn="strong_wolfe")
     assert losses == rosenbrock(bz, 8, device=device, line_search_fn="strong_wolfe")[0]
     assert losses[-1] < 1e-8
+
+
+def test_a_post_hook_sees_the_step_done():
+    weight, seen = bz.nn.Parameter(bz.ones(())), []
+    weight.grad = bz.ones(())
+    optimizer = bz.optim.SGD([weight], lr=0.25)
+    with optimizer.register_step_post_hook(lambda *_: seen.append(weight.item())):
+        optimizer.step()
+    optimizer.step()
+    assert seen == [0.75]
