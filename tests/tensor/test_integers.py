@@ -74,5 +74,5 @@ def test_a_tensor_as_the_dimension_of_softmax_is_read_at_each_call(default_devic
 def test_a_number_as_the_weight_of_layer_norm_does_not_pass_for_none(default_device):
     x = bz.ones(2, 3)
     bz.nn.functional.layer_norm(x, (3,))
-    with pytest.raises(AttributeError):
+    with pytest.raises(TypeError, match="expected a tensor"):
         bz.nn.functional.layer_norm(x, (3,), 2.0)
