@@ -24,6 +24,8 @@ class Held(NamedTuple):
 
 
 def held():
+    # Python's cache of attributes keeps up to 4,096 names alive, and which ones depends on their addresses.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     return Held(sys.getallocatedblocks(), bz.stats()["bytes_in_use"], psutil.Process().memory_info().rss)
 
 
