@@ -76,3 +76,19 @@ def test_a_number_as_the_weight_of_layer_norm_does_not_pass_for_none(default_dev
     bz.nn.functional.layer_norm(x, (3,))
     with pytest.raises(TypeError, match="expected a tensor"):
         bz.nn.functional.layer_norm(x, (3,), 2.0)
+
+
+@pytest.mark.parametrize("loss", [bz.nn.functional.cross_entropy, bz.nn.functional.nll_loss])
+def test_the_ignored_class_does_not_wrap_in_a_narrow_target(loss, default_device):
+    def value_and_gradient(dtype):
+        scores = bz.arange(400.0).view(2, 200).sin().requires_grad_()
+        result = loss(scores, bz.tensor([156, 3], dtype=dtype))
+        return result.item(), bz.autograd.grad(result, scores)[0].tolist()
+
+    assert value_and_gradient(bz.uint8) == value_and_gradient(bz.int64)
+
+
+def test_the_padding_row_does_not_wrap_in_narrow_ids(default_device):
+    weight = bz.ones(400, 1, requires_grad=True)
+    bz.nn.functional.embedding(bz.tensor([44], dtype=bz.uint8), weight, padding_idx=300).sum().backward()
+    assert weight.grad.nonzero().tolist() == [[44, 0]]

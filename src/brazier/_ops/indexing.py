@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from brazier._core import dtypes
 from brazier._core.errors import index_error
 from brazier._core.shapes import Shape, Size, numel
 from brazier._ops.arithmetic import eq
-from brazier._ops.elementwise import Gradients, where
+from brazier._ops.elementwise import Gradients, cast, where
 from brazier._ops.op import Array, Call, Op, Operand, Result
 from brazier._ops.promotion import require_index
 from brazier._ops.views import full, unsqueeze
@@ -118,7 +119,7 @@ class Embedding(Op):
         weight, ids = call.inputs
         rows = unsqueeze(ids, -1)
         if padding is not None:
-            grad = where(eq(rows, padding), 0, grad)
+            grad = where(eq(cast(rows, dtypes.int64), padding), 0, grad)
         return PUT(full(grad, weight.shape, 0), grad, rows, attrs=(self._lookup(weight, ids), True)), None
 
 

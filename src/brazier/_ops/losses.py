@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from brazier._core.dtypes import int64
 from brazier._core.errors import ShapeError
 from brazier._core.shapes import numel, with_size
 from brazier._core.sizes import current
@@ -16,6 +17,11 @@ from brazier._ops.promotion import require_floating, require_index
 from brazier._ops.reductions import AMAX, sum_over
 from brazier._ops.transcendental import exp, log
 from brazier._ops.views import reshape
+
+
+def _counts(classes: Operand, ignored: Input) -> Any:
+    """In a narrow dtype the number would wrap, and -100 would be class 156."""
+    return ne(cast(classes, int64), ignored)
 
 
 class CrossEntropy(Op):
@@ -38,16 +44,16 @@ class CrossEntropy(Op):
         """Each row's peak and the log of its sum below the peak, the classes, and which of them count."""
         peak = AMAX(widen(logits), attrs=((1,), True))
         classes = reshape(target, with_size(logits.shape, 1, 1))
-        return peak, log(sum_over(exp(widen(logits) - peak), (1,))), classes, ne(classes, ignored)
+        return peak, log(sum_over(exp(widen(logits) - peak), (1,))), classes, _counts(classes, ignored)
 
     def _chosen(self, logits: Operand, target: Operand, ignored: Input) -> Any:
         """Large logits are read here first, so that their gradient can be written over them."""
         classes = reshape(target, with_size(logits.shape, 1, 1))
-        chosen = take_along(logits, where(ne(classes, ignored), classes, 0), 1, self.name)
+        chosen = take_along(logits, where(_counts(classes, ignored), classes, 0), 1, self.name)
         return widen(fence(chosen) if current(numel(logits.shape)) >= 1 << 20 else chosen)
 
     def _count(self, logits: Operand, target: Operand, ignored: Input) -> Any:
-        counts = cast(ne(target, ignored), logits.dtype.widened)
+        counts = cast(_counts(target, ignored), logits.dtype.widened)
         return sum_over(counts, tuple(range(len(target.shape))), keepdim=False)
 
     def decompose(self, logits: Operand, target: Operand, ignored: Input, reduction: str) -> Any:
