@@ -73,6 +73,7 @@ def device(request):
 @pytest.fixture(params=[name for name in DEVICES if name != "numpy"])
 def jit_device(request):
     """The name of each device that is checked against `numpy`."""
+    bz.flush()  # Ops that an earlier test left pending would be part of this one's first trace.
     return request.param
 
 
