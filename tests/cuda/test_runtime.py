@@ -228,3 +228,28 @@ def test_training_that_never_waits_is_one_launch_a_step(calls):
         model(x).mean().backward()
         optimizer.step()
     assert calls == {"replay": 3}
+
+
+@pytest.mark.parametrize("clips", [False, True])
+def test_an_optimizer_updates_all_its_tensors_in_one_launch(clips):
+    shapes = [(300, 700), (700,), (4,), (64, 8, 3, 3), (1028,), (1000, 100)] * 3
+    starts = [(bz.randn(shape, device="cpu"), bz.randn(shape, device="cpu")) for shape in shapes]
+
+    def train(device):
+        weights = [bz.nn.Parameter(weight.to(device, copy=True)) for weight, _ in starts]
+        for weight, (_, grad) in zip(weights, starts, strict=True):
+            weight.grad = grad.to(device, copy=True)
+        optimizer = bz.optim.AdamW(weights, lr=0.1)
+        for step in range(4):
+            if clips:
+                bz.nn.utils.clip_grad_norm_(weights, 100.0 - step)
+            with bz.profiler.profile() as profile:
+                optimizer.step()
+                bz.synchronize()
+        return [weight.detach().cpu().numpy() for weight in weights], [event.name for event in profile.events()]
+
+    (actual, kernels), (expected, _) = train("cuda"), train("cpu")
+    assert sum(f"and {len(shapes) - 1} like it" in name for name in kernels) == 1
+    assert clips or len(kernels) == 1
+    for pair in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(*pair, atol=1e-5)

@@ -18,8 +18,14 @@ def _custom(x):
     return [out]
 
 
+def _updates(new):
+    weights = [new(size) for size in (4, 300, 1028, 2048, 7, 9, 515)]
+    return [weight - 0.5 * weight.sin() for weight in weights]
+
+
 FAMILIES = {
     "elementwise": lambda new: [new(512, 1024).tanh() * 2 + bz.rand(1024), (new(7, 5) > 0).long() // 3],
+    "bundle": _updates,
     "rows": lambda new: [new(64, 768).softmax(1), new(3, 50257).argmax(1), new(1 << 20).sum()],
     "columns": lambda new: [new(4096, 64).var(0), F.max_pool2d(new(2, 8, 9, 9), 3, 2, 1)],
     "scan": lambda new: [new(3, 1000).cumsum(1)],

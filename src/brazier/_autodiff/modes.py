@@ -68,27 +68,28 @@ class _Switch:
     def __call__(self, function: F) -> F:
         enables = self.enables
 
-        def switched(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-            before, MODE.enabled = MODE.enabled, enables
-            try:
-                return call(*args, **kwargs)
-            finally:
-                MODE.enabled = before
+        def switching(call: Callable[..., Any]) -> Callable[..., Any]:
+            def switched(*args: Any, **kwargs: Any) -> Any:
+                before, MODE.enabled = MODE.enabled, enables
+                try:
+                    return call(*args, **kwargs)
+                finally:
+                    MODE.enabled = before
 
-        def plain(*args: Any, **kwargs: Any) -> Any:
-            return switched(function, *args, **kwargs)
+            return switched
 
         def generating(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
             generator, sent = function(*args, **kwargs), None
             try:
                 while True:
-                    sent = yield switched(generator.send, sent)
+                    sent = yield switching(generator.send)(sent)
             except StopIteration as stop:
                 return stop.value
             finally:
-                switched(generator.close)
+                switching(generator.close)()
 
-        return cast(F, functools.wraps(function)(generating if inspect.isgeneratorfunction(function) else plain))
+        wrapper = generating if inspect.isgeneratorfunction(function) else switching(function)
+        return cast(F, functools.wraps(function)(wrapper))
 
 
 class no_grad(_Switch):  # noqa: N801

@@ -10,6 +10,7 @@ from brazier._backends.driver import DriverBackend, Variant
 from brazier._backends.stream import hold
 from brazier._codegen.cpp import Source
 from brazier._codegen.cuda import CudaPrinter
+from brazier._core import settings
 from brazier._core.device import Device
 from brazier._core.threads import submitted
 from brazier._kernels.gpu.hardware import Gpu
@@ -19,6 +20,7 @@ from brazier._ops.signature import Signature, Spec, signature_of
 from brazier._ops.value import Backend, Value
 from brazier._runtime.cuda import compiler, exchange
 from brazier._runtime.cuda.context import CudaContext, device_count
+from brazier._runtime.cuda.vendors import Vendors
 from brazier._runtime.driver.context import Handle
 from brazier._runtime.pool import size_class
 
@@ -29,7 +31,9 @@ class CudaBackend(DriverBackend):
     def __init__(self, device: Device) -> None:
         context = CudaContext(device.index or 0)
         gpu = Gpu(context.name, context.capability, context.processors, context.shared_bytes)
-        super().__init__(device, context, gpu)
+        super().__init__(device, context, gpu._replace(has_libraries=settings.VENDOR_LIBRARIES))
+        if settings.VENDOR_LIBRARIES:
+            self.libraries = Vendors(context.stream, self.pool)
 
     def source(self, variant: Variant) -> Source:
         return variant.source(CudaPrinter)

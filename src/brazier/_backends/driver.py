@@ -11,7 +11,7 @@ import functools
 import itertools
 import struct
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,8 @@ import numpy as np
 from brazier import _lang as lang
 from brazier._backends.plans import Sizes, Table
 from brazier._backends.queued import MAX_CHECKS, QueuedBackend
+from brazier._backends.rivals import HOT_RUN
+from brazier._backends.vendors import Addresses, Handover, Libraries
 from brazier._codegen.cpp import SYMBOL, Printer, Source
 from brazier._core import dtypes, settings
 from brazier._core.counters import COUNTERS
@@ -84,8 +86,8 @@ def _is_short(plan: Plan) -> bool:
 
 
 class _Executable:
-    def __init__(self, plan: Plan, table: Table, codes: list[Code], context: Context, pool: Pool) -> None:
-        self.plan, self.table, self.codes, self.context = plan, table, codes, context
+    def __init__(self, plan: Plan, table: Table, codes: list[Code], backend: DriverBackend) -> None:
+        self.plan, self.table, self.codes, self.context = plan, table, codes, backend.context
         # On the device, each launch has its own words: its maps, last first, then its tasks, then its parameters.
         tasks_at = table.flags_at + 1 + len(table.extents)
         zero = tasks_at + len(plan.launches)
@@ -105,7 +107,7 @@ class _Executable:
         self.staged = np.zeros(len(self.places), np.int64)
         self.staged_at = _address(self.staged)
         self.is_short = _is_short(plan)
-        self._words: Allocation = (self.staged_at, None) if self.is_short else pool.reserve(self.staged.nbytes)
+        self._words: Allocation = (self.staged_at, None) if self.is_short else backend.pool.reserve(self.staged.nbytes)
         self.words_at = self._words[0]
         self._pointers = self.words_at + 8 * np.array(starts, np.int64)
         self._arguments = self._pointers if self.is_short else _address(self._pointers) + 8 * np.arange(len(starts))
@@ -116,7 +118,11 @@ class _Executable:
         checking = plan.launches_to_check()
         #: The launches that stay out of the graph. The context's `checked` marks their end in the stream.
         self.leading = checking if checking <= _MOST_LEADING else 0
-        self.graph: Handle | None = None
+        self.handover: Handover | None = None
+        if backend.libraries is not None and any(launch.offer for launch in plan.launches):
+            self.handover = Handover(backend.libraries, self.context, plan, self.staged, starts)
+        #: By the addresses that a graph holds. Without a vendor's library it holds none, and there is one.
+        self.graphs: dict[Addresses, Handle] = {}
         self.grids: list[int] = []
         self.runs = 0
 
@@ -125,9 +131,21 @@ class _Executable:
 
     @native
     def launch(self, position: int, blocks: int, receipts: list[Any]) -> None:
-        self.context.launch(self.codes[position], max(blocks, 1), self._arguments_at + 8 * position, receipts)
+        if self.handover is not None and position in self.handover.winners:
+            self.handover.winners[position](receipts)
+        else:
+            self.context.launch(self.codes[position], max(blocks, 1), self._arguments_at + 8 * position, receipts)
 
-    def launch_rest(self) -> None:
+    def graph(self, tasks: Sequence[int]) -> Handle:
+        """Of all launches but the leading ones."""
+        held = () if self.handover is None else self.handover.addresses(self.graphs)
+        if held not in self.graphs:
+            self.grids = list(tasks)
+            self.graphs = {each: graph for each, graph in self.graphs.items() if len(each) == len(held)}
+            self.graphs[held] = self.context.capture(self._launch_rest)
+        return self.graphs[held]
+
+    def _launch_rest(self) -> None:
         for position in range(self.leading, len(self.grids)):
             self.launch(position, self.grids[position], [])
 
@@ -161,10 +179,8 @@ class _Binding:
         self.words[first : first + count] = np.array(self.sizes.extents[:count], np.int64) + arena
         self.arena = arena
         executable = self.executable
-        if executable.graph is not None and any(
-            n > 2 * grid for n, grid in zip(self.sizes.tasks, executable.grids, strict=True)
-        ):
-            executable.graph = None  # It would be right, but on too few blocks.
+        if executable.graphs and any(n > 2 * grid for n, grid in zip(self.sizes.tasks, executable.grids, strict=True)):
+            executable.graphs = {}  # They would be right, but on too few blocks.
 
     @native
     def _left(self) -> range:
@@ -179,24 +195,32 @@ class _Binding:
     def finish(self) -> int:
         """Queues the launches. Index checks are looked at later, so that Python need not wait now."""
         executable, tasks = self.executable, self.sizes.tasks
+        if executable.handover is not None and executable.runs == HOT_RUN:
+            self._race(executable.handover)
         if executable.leading:
             for position in self._left()[: max(executable.leading - len(self.launched), 0)]:
                 executable.launch(position, tasks[position], self.launched)
             executable.context.place(executable.context.checked)
-        if len(self._left()) == len(tasks) - executable.leading > _TOO_FEW_FOR_A_GRAPH and executable.runs > 1:
-            if executable.graph is None:
-                executable.grids = list(tasks)
-                executable.graph = executable.context.capture(executable.launch_rest)
-            executable.context.replay(executable.graph, self.replayed)
+        if _TOO_FEW_FOR_A_GRAPH < len(tasks) - executable.leading == len(self._left()) and executable.runs > 1:
+            executable.context.replay(executable.graph(tasks), self.replayed)
         for position in self._left():
             executable.launch(position, tasks[position], self.launched)
         return 0
+
+    def _race(self, handover: Handover) -> None:
+        for position in self._left():
+            launch = functools.partial(self.executable.launch, position, self.sizes.tasks[position])
+            handover.race(position, launch)
+            launch(self.launched)
 
     def dispatch(self, blocks: list[Block]) -> int:
         return self.finish()  # The stream's order protects the blocks.
 
 
 class DriverBackend(QueuedBackend):
+    #: The vendor's, if the user has asked for them.
+    libraries: Libraries | None = None
+
     def __init__(self, device: Device, context: Context, gpu: Gpu) -> None:
         super().__init__(device, GpuTarget(gpu), Pool(str(device), context.allocate))
         self.context = context
@@ -231,7 +255,7 @@ class DriverBackend(QueuedBackend):
             loaded = self.context.load(binary, SYMBOL, source.shared_bytes)
             code = Code(*loaded, variant.kernel.threads, source.shared_bytes, variant.overlaps)
             codes[variant] = self._codes.keep(variant, code)
-        return _Executable(plan, table, [codes[variant] for variant in variants], self.context, self.pool)
+        return _Executable(plan, table, [codes[variant] for variant in variants], self)
 
     @native
     def start(self, binding: _Binding, addresses: list[int], numbers: list[Any]) -> _Binding:

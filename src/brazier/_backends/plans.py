@@ -40,6 +40,7 @@ class Table:
         numbers = [signature.inputs[position].dtype for signature in signatures for position in signature.numbers]
         words = [*plan.inputs, *self.fresh, *map(Scalar, range(len(numbers)), numbers), plan.flags, *plan.offsets]
         self._places: dict[Any, int] = {word: place for place, word in enumerate(words)}
+        self._hosts = plan.lodgings
         #: For `struct`, the words that change.
         self.format = f"={len(inputs) + len(self.fresh)}q" + "".join(
             "d" if t.is_floating_point else "q" for t in numbers
@@ -57,12 +58,13 @@ class Table:
 
     def places(self, launch: Launch) -> list[int]:
         """Where each of a launch's parameters is."""
-        for word in launch.parameters:
+        words = [self._hosts.get(word, word) if type(word) is Buffer else word for word in launch.parameters]
+        for word in words:
             if word not in self._places:
                 assert not isinstance(word, Buffer | Scalar)
                 self._places[word] = len(self._places)
                 self.extents.append(word)
-        return [self._places[word] for word in launch.parameters]
+        return [self._places[word] for word in words]
 
 
 class Sizes(NamedTuple):

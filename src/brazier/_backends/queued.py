@@ -7,10 +7,12 @@ from abc import abstractmethod
 from typing import Any
 from weakref import ref
 
+from brazier._backends.recording import RecordingBackend
 from brazier._backends.stream import StreamBackend
 from brazier._backends.trace import Trace
 from brazier._core.device import Device
 from brazier._core.errors import index_error
+from brazier._core.native import native
 from brazier._kernels.target import Target
 from brazier._ops.op import Array
 from brazier._ops.value import Value
@@ -58,21 +60,25 @@ class QueuedBackend(StreamBackend):
             self._lead = 0.0
             return super().download(self.verified(value))
 
+    @native
     def synchronize(self) -> None:
         with self._lock:
             self._lead = 0.0
-            super().synchronize()
+            RecordingBackend.synchronize(self)
             self.wait()
-            if failures := self._verify():
+            if self._unverified is not None and (failures := self._verify()):
                 raise IndexError(*failures[0].args)
 
+    @native
     def _inputs_of(self, trace: Trace) -> list[Block]:
         if trace in self._spoiled:
             raise self._spoiled[trace]
         return list(trace.inputs)
 
+    @native
     def _before_start(self, trace: Trace) -> None:
-        self._verify()
+        if self._unverified is not None:
+            self._verify()
         if trace in self._spoiled:
             raise self._spoiled[trace]
 
@@ -80,8 +86,9 @@ class QueuedBackend(StreamBackend):
         self._spoiled.pop(trace, None)
         super()._retire(trace)
 
+    @native
     def _begin(self, trace: Trace) -> tuple[Any, ...]:
-        values, blocks, binding, _ = run = super()._begin(trace)
+        values, blocks, binding, _ = run = StreamBackend._begin(self, trace)
         if values and binding.sizes.limits:
             self._unverified = binding, [ref(blocks[home]) for home in binding.table.homes]
         return run

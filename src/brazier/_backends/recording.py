@@ -230,16 +230,19 @@ class RecordingBackend(Backend):
             raise copy.copy(value.buffer).with_traceback(value.buffer.__traceback__)
         return value
 
+    @native
     def flush(self) -> None:
         with self._lock:
             if self._current.trace is not None:
                 self._execute(self._current.trace)
 
+    @native
     def synchronize(self) -> None:
         with self._lock:
             if self._pending and (failures := [e for trace in list(self._pending) for e in self._execute(trace)]):
                 raise copy.copy(failures[0])
 
+    @native
     def _execute(self, trace: Trace) -> list[Exception]:
         if self._is_busy:
             raise RuntimeError(_REENTERED)
@@ -255,6 +258,7 @@ class RecordingBackend(Backend):
         With `is_early`, nothing waits for the results yet.
         """
 
+    @native
     def _retire(self, trace: Trace) -> None:
         del self._pending[trace]
         # Its own thread may still point at it, and will see that it has run.

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from brazier._core import settings
 from brazier._core.device import Device
 from brazier._core.errors import DeviceError
+from brazier._core.native import native
 
 DeviceLike: TypeAlias = Device | str | None
 
@@ -112,6 +113,7 @@ def devices(type: str | None = None) -> list[Device]:
     return found
 
 
+@native
 def opened() -> list[Device]:
     """The devices that this process has used."""
     return list(dict.fromkeys(_opened.values()))
@@ -148,6 +150,7 @@ def set_default_device(device: DeviceLike) -> None:
     _opened[None] = resolve(settings.DEVICE if device is None else device)
 
 
+@native
 def synchronize() -> None:
     """Computes every tensor that the program still holds, on every device, and waits for it."""
     for device in opened():

@@ -201,9 +201,10 @@ class StreamBackend(RecordingBackend):
         self._retire(trace)
         return errors
 
+    @native
     def _retire(self, trace: Trace) -> None:
         self._unfinished, self._uploaded = None, 0
-        super()._retire(trace)
+        RecordingBackend._retire(self, trace)
 
     @native
     def _begin(self, trace: Trace) -> tuple[Any, ...]:

@@ -42,7 +42,6 @@ _LANEWISE = {
     "select": "{0} ? {1} : {2}",
     "get": "{0}",
 }
-_ARGUMENTS = ("param", "tensor_map")
 _EACH_TASK = "for (u32 task = blockIdx.x; task < tasks; task += gridDim.x) {"
 _OWN_TASK = "{ u32 task = blockIdx.x;"
 _RETURN = "goto task_done;"
@@ -57,6 +56,10 @@ class Source(NamedTuple):
 @functools.cache
 def header(name: str) -> str:
     return (resources.files(__package__) / name).read_text("utf-8")
+
+
+def _is_argument(instruction: Instruction) -> bool:
+    return instruction.op in ("param", "tensor_map") and not instruction.args
 
 
 def _name(dtype: DType) -> str:
@@ -106,7 +109,7 @@ class Printer(LanePrinter):
     def global_pointer(self, i: Instruction, word: str) -> Lanes:
         """A pointer that the compiler knows to be to the device's main memory, which has faster instructions."""
 
-    def word(self, position: int) -> str:
+    def word(self, position: int | str) -> str:
         """An expression that reads one of the launch's words."""
         return f"words.x[{position}]" if self.given_words else f"words[{position}]"
 
@@ -117,9 +120,9 @@ class Printer(LanePrinter):
     def source(self, *, any_grid: bool) -> Source:
         """With `any_grid`, blocks share out the tasks, however many there are of each. Otherwise each takes one."""
         function = self.function
-        self.block([instruction for instruction in function.body if instruction.op in _ARGUMENTS])
+        self.block([instruction for instruction in function.body if _is_argument(instruction)])
         arguments, self.lines = self.lines, []
-        self.block([instruction for instruction in function.body if instruction.op not in _ARGUMENTS])
+        self.block([instruction for instruction in function.body if not _is_argument(instruction)])
         # The braces keep a jump from passing a declaration in the label's scope.
         body = ["{", *self.lines, "} task_done:;"] if _RETURN in self.lines else self.lines
         bounds = f"{function.threads}, {self.occupancy()}" if function.resident else function.threads
@@ -208,8 +211,8 @@ class Printer(LanePrinter):
         type = f"{_name(i.result.type.dtype)}*"
         return [self.define(type, f"({type})({address})")]
 
-    def print_param(self, i: Instruction) -> Lanes:
-        (dtype, _, space), word = i.result.type, self.word(i.attr + 1)
+    def print_param(self, i: Instruction, beyond: Lanes | None = None) -> Lanes:
+        (dtype, _, space), word = i.result.type, self.word(f"{beyond[0]} + {i.attr + 1}" if beyond else i.attr + 1)
         if space:
             return self.global_pointer(i, word)
         return [self.define(_name(dtype), f"__longlong_as_double({word})" if dtype.is_floating_point else word)]

@@ -14,8 +14,9 @@ class CudaPrinter(Printer):
     device = "cuda"
     calls = Printer.calls | {"warp_barrier": "__syncwarp"} | {name: name for name in _IN_HOPPER_HEADER}
 
-    def word(self, position: int) -> str:
-        return f"early_word(words + {position})" if self.overlaps and not self.given_words else super().word(position)
+    def word(self, position: int | str) -> str:
+        is_early = self.overlaps and not self.given_words and isinstance(position, int)
+        return f"early_word(words + {position})" if is_early else super().word(position)
 
     def _has(self, op: str) -> bool:
         return any(instruction.op == op for instruction in walk(self.function.body))
@@ -80,7 +81,7 @@ class CudaPrinter(Printer):
         self.lines.append(f'asm volatile("setmaxnreg.{"inc" if grows else "dec"}.sync.aligned.u32 {count};");')
 
     def print_describe_tile(self, i: Instruction, start: Lanes) -> Lanes:
-        return [self.define("u64", f"describe_tile({start[0]}, {i.attr})")]
+        return [self.define("u64", f"describe_tile({start[0]}, {i.attr[0]}, {i.attr[1]})")]
 
     def print_multiply_tiles(self, i: Instruction, totals: Lanes, adds: Lanes, *operands: Lanes) -> Lanes:
         (dtype, flips_left, flips_right), count = i.attr, len(totals)
@@ -104,8 +105,10 @@ class CudaPrinter(Printer):
         self.lines.append(f'asm volatile("wgmma.wait_group.sync.aligned {i.attr};" ::: "memory");')
 
     def print_settle(self, _: Instruction, x: Lanes) -> Lanes:
-        """An empty statement that claims to write the registers, so that no use of them moves above the wait."""
+        """Empty statements that claim to write the registers, so that no use of them moves above the wait.
+
+        Each has one, since NVRTC 13.0 never finishes some kernels that have a single statement for all.
+        """
         results = [self.define("float", lane) for lane in x]
-        outputs = ", ".join(f'"+f"({lane})' for lane in results)
-        self.lines.append(f'asm volatile("" : {outputs} :: "memory");')
+        self.lines += [f'asm volatile("" : "+f"({lane}) :: "memory");' for lane in results]
         return results

@@ -28,6 +28,7 @@ INLINE u8* tensor_map(const i64* words, int number) {
 }
 
 // In units of 16 bytes: the address, the gap between panels and that between groups of rows. Then the kind of swizzle.
-INLINE u64 describe_tile(const void* start, u32 panel_bytes) {
-  return (u64)(64 | 1 << 30) << 32 | ((shared_address(start) >> 4 & 0x3FFF) + ((panel_bytes ? panel_bytes >> 4 : 1) << 16));
+INLINE u64 describe_tile(const void* start, u32 offset_bytes, u32 panel_bytes) {
+  u32 known = (offset_bytes >> 4) + ((panel_bytes ? panel_bytes >> 4 : 1) << 16);
+  return (u64)(64 | 1 << 30) << 32 | ((shared_address(start) >> 4 & 0x3FFF) + known);
 }

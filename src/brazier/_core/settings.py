@@ -34,6 +34,8 @@ NUM_THREADS = _thread_count(os.environ.get("BRAZIER_NUM_THREADS", ""))
 CPU_TARGET = os.environ.get("BRAZIER_CPU_TARGET") or None
 #: Whether autotune compares what its candidates compute.
 CHECK_TUNING = os.environ.get("BRAZIER_CHECK_TUNING", "") not in ("", "0")
+#: Whether `cuda` races its products against cuBLASLt and cuDNN.
+VENDOR_LIBRARIES = os.environ.get("BRAZIER_VENDOR_LIBRARIES", "") not in ("", "0")
 #: Whether the functions that record ops are compiled from the start; None means once a program is busy.
 NATIVE = os.environ["BRAZIER_NATIVE"] != "0" if os.environ.get("BRAZIER_NATIVE") else None
 #: Whether `wgpu` keeps to the features and limits that every adapter has.

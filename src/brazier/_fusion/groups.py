@@ -7,7 +7,7 @@ computed. That one rule gives elementwise chains, row-wise fusions such as softm
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from brazier._core.shapes import numel
@@ -161,7 +161,8 @@ def _outline(stage: Stage) -> tuple[Any, ...]:
 
 
 class _Grouping:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, replaced: Collection[Node]) -> None:
+        self.replaced = replaced if len(replaced) >= target.fewest_updates else ()
         self.small_stage, self.most_loads = target.small_stage, target.most_loads
         self.gathers_pieces, self.postpones_sums = target.gathers_pieces, target.postpones_sums
         #: By the kind and the sizes of its first stage, the latest small group.
@@ -204,12 +205,22 @@ class _Grouping:
         joined = (
             group for group in candidates if _may_join(group, stage, needs, self.most_loads) and _join(group, stage)
         )
-        self.homes[stage] = home = next(joined, None) or self._beside_a_stranger(stage, needs) or self._new(stage)
-        if not home.stages and stage.kind in ("map", "reduce") and home.points <= self.small_stage:
+        keeps_apart = self._is_update(stage)
+        home = next(joined, None) or (None if keeps_apart else self._beside_a_stranger(stage, needs))
+        self.homes[stage] = home = home or self._new(stage)
+        if not (home.stages or keeps_apart) and stage.kind in ("map", "reduce") and home.points <= self.small_stage:
             self.small[_outline(stage)] = home
         home.stages.append(stage)
         self.writers.setdefault(stage.node, []).append(home)
         self._depend(home, needs)
+
+    def _is_update(self, stage: Stage) -> bool:
+        """Whether it is one of many that each replace an input, and wait for at most a factor that they share.
+
+        Kept apart, they have one formula whatever their sizes, so the target can bundle them.
+        """
+        tensors = {load.attr for load in stage.loads if load.attr.shape}
+        return stage.kind == "map" and all(x.op is INPUT for x in tensors) and not tensors.isdisjoint(self.replaced)
 
     def _beside_a_stranger(self, stage: Stage, needs: list[Group]) -> Group | None:
         group = self.small.get(_outline(stage))
@@ -240,8 +251,9 @@ class _Grouping:
         return done
 
 
-def form_groups(storage: Storage, target: Target) -> list[Group]:
-    grouping = _Grouping(target)
+def form_groups(storage: Storage, target: Target, replaced: Collection[Node]) -> list[Group]:
+    """`replaced` has the inputs that nothing will read after the plan."""
+    grouping = _Grouping(target, replaced)
     for node in storage.nodes:
         if isinstance(node.op, Routine):
             grouping.add_call(node)

@@ -1,7 +1,8 @@
-"""Gives every buffer a place: in one that has just died, or in the arena that all plans share."""
+"""Gives every buffer a place: in one that has just died or is not yet written, or in the arena that plans share."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from brazier._core.shapes import numel
@@ -25,6 +26,29 @@ def donor(group: Group, stage: Stage, dying: Collection[Node]) -> Node | None:
         if same_size and other not in operands and all(x.args[0].equals(stage.index) for x in loads if x.attr is other):
             return other
     return None
+
+
+def lodgings(temporaries: Mapping[Buffer, tuple[int, int]], outputs: Mapping[Buffer, int]) -> dict[Buffer, Buffer]:
+    """For some temporaries of the arena's fullest moment, an output to lie in. `outputs` has the first use of each.
+
+    So in a training step, the gradients' memory holds saved activations until the backward pass reaches them.
+    """
+    fixed = {buffer: span for buffer, span in temporaries.items() if isinstance(buffer.nbytes, int)}
+    changes = [0] * (2 + max([last for _, last in fixed.values()], default=0))
+    for buffer, (first, last) in fixed.items():
+        changes[first] += buffer.nbytes
+        changes[last + 1] -= buffer.nbytes
+    levels = list(itertools.accumulate(changes))
+    fullest = levels.index(max(levels))
+    guests = [buffer for buffer, (first, last) in fixed.items() if first <= fullest <= last]
+    hosts = sorted((x for x in outputs if isinstance(x.nbytes, int)), key=lambda x: (x.nbytes, outputs[x]))
+    found = {}
+    for guest in sorted(guests, key=lambda x: (-x.nbytes, -fixed[x][1])):
+        host = next((x for x in hosts if x.nbytes >= guest.nbytes and outputs[x] > fixed[guest][1]), None)
+        if host is not None:
+            hosts.remove(host)
+            found[guest] = host
+    return found
 
 
 def pack(lifetimes: Mapping[Buffer, tuple[int, int]]) -> tuple[dict[Buffer, Extent], Extent]:

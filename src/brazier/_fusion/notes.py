@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from brazier._core.shapes import Shape, numel
@@ -30,6 +30,15 @@ class Note(NamedTuple):
         most = float("inf") if self.points is None else numel(self.points)
         nbytes = sum(itemsize * min(numel(shape), most) for itemsize, *shape in self.tensors)
         return numel(self.flops) // self.launches, nbytes // self.launches
+
+
+def joined(notes: Sequence[Note]) -> Note:
+    """For one launch that does the elementwise work of several."""
+    if len(notes) == 1:
+        return notes[0]
+    tensors, points = [x for note in notes for x in note.tensors], [note.points or () for note in notes]
+    name = f"{notes[0].name}, and {len(notes) - 1} like it"
+    return notes[0]._replace(name=name, tensors=tuple(tensors), points=max(points, key=numel))
 
 
 def note_on(group: Group, touched: Iterable[Node], launches: int) -> Note:

@@ -15,7 +15,7 @@ from brazier._fusion import memory
 from brazier._fusion.graph import CONSTANT, INPUT, RESULT, SCALAR, Graph, Node
 from brazier._fusion.groups import Group, form_groups
 from brazier._fusion.nesting import Nest, nest_of
-from brazier._fusion.notes import Note, note_on
+from brazier._fusion.notes import Note, joined, note_on
 from brazier._fusion.programs import loop_program, product_program
 from brazier._fusion.rewrites import REWRITES
 from brazier._fusion.stages import Stage
@@ -62,6 +62,8 @@ class Plan:
     #: Where each temporary lies in the arena.
     offsets: dict[Buffer, Extent] = field(default_factory=dict)
     arena_bytes: Extent = 0
+    #: The other temporaries, each with the output in whose memory it lies until that is written.
+    lodgings: dict[Buffer, Buffer] = field(default_factory=dict)
     #: For each index check: the public op, and the size that the index must stay below.
     checks: list[tuple[str, Extent]] = field(default_factory=list)
     #: One int32 for each check, which a kernel sets if it fails.
@@ -134,7 +136,7 @@ class _Emitter:
     def __init__(self, target: Target, storage: Storage, inputs: Sequence[Node], lasting: set[Node]) -> None:
         self._target = target
         self._storage = storage
-        self._lasting = lasting
+        self._lasting, self._replaced = lasting, set(inputs) - lasting
         self._buffers = {node: Buffer(node.dtype, numel(node.shape)) for node in (*inputs, *storage.stored)}
         for node in inputs:
             self._buffers[node].data = node.attrs[0] if node.attrs else None
@@ -150,7 +152,7 @@ class _Emitter:
         self._plan = Plan([self._buffers[node] for node in inputs])
 
     def emit(self, outputs: Sequence[Node]) -> Plan:
-        plan, groups = self._plan, form_groups(self._storage, self._target)
+        plan, groups = self._plan, form_groups(self._storage, self._target, self._replaced)
         reads = [group.reads() for group in groups]
         readers = Counter(node for nodes in reads for node in nodes)
         needed = self._lasting | set(readers)
@@ -172,10 +174,21 @@ class _Emitter:
             plan.outputs.append(
                 Output(self._real(self._buffers[node.base]), None if is_plain else order, checks[node.base])
             )
-        outside = {plan.flags, *plan.inputs, *[output.buffer for output in plan.outputs]}
-        lifetimes = memory.lifetimes_of(launch.parameters for launch in plan.launches)
-        plan.offsets, plan.arena_bytes = memory.pack({b: span for b, span in lifetimes.items() if b not in outside})
+        given, wanted = {plan.flags, *plan.inputs}, {output.buffer for output in plan.outputs}
+        bundles = self._target.bundled(plan.launches, given | wanted)
+        plan.launches = [launch for launch, _ in bundles]
+        plan.notes = [joined([plan.notes[position] for position in positions]) for _, positions in bundles]
+        self._place_temporaries(given, wanted)
         return plan
+
+    def _place_temporaries(self, given: set[Buffer], wanted: set[Buffer]) -> None:
+        plan = self._plan
+        lifetimes = memory.lifetimes_of(launch.parameters for launch in plan.launches)
+        own = {buffer: span for buffer, span in lifetimes.items() if buffer not in given}
+        fresh = {buffer: own.pop(buffer)[0] for buffer in list(own) if buffer in wanted}
+        if self._target.lends_outputs:
+            plan.lodgings = memory.lodgings(own, fresh)
+        plan.offsets, plan.arena_bytes = memory.pack({x: span for x, span in own.items() if x not in plan.lodgings})
 
     def _real(self, x: Any) -> Any:
         return self._heirs.get(x, x) if isinstance(x, Buffer) else x
@@ -204,7 +217,7 @@ class _Emitter:
             launch = self._target.loops(loop_program(group, kept, self._buffers, self._check))
         # Autotune runs a launch many times, which must not change its inputs.
         results = tuple(self._real(self._buffers[stage.node]) for stage in kept)
-        return [launch._replace(rivals=()) if overwrites else launch._replace(results=results)]
+        return [launch._replace(rivals=(), offer=None) if overwrites else launch._replace(results=results)]
 
     def _call(self, call: Node) -> list[Launch]:
         def placed(x: Node) -> Any:

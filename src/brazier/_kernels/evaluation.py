@@ -138,6 +138,11 @@ class Point:
         wanted = lang.fold_lanes(mask, operator.or_)
         return choose(wanted, lambda: pointer.load(place, lanes, tail), lambda: False)
 
+    def unwidened(self, position: int) -> Value:
+        """What a load without a mask reads, in the buffer's own dtype."""
+        step = self.program.steps[position]
+        return self._load(step.attr[0] + step.attr[1], self._known(step.args[0]))
+
     def load_beyond(self, position: int, distance: int) -> Value:
         """What a load without a mask would give so many elements further on."""
         step = self.program.steps[position]

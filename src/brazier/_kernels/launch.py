@@ -6,7 +6,7 @@ become parameters; everything else is a compile-time constant. Calls that differ
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from brazier import _lang as lang
@@ -68,6 +68,22 @@ class TensorMap(NamedTuple):
     box: tuple[int, ...]
 
 
+class Rows(NamedTuple):
+    """Like arguments for several pieces of work. Inside a kernel it is a function from a row's number to that row.
+
+    They must differ only in their parameters.
+    """
+
+    rows: Sequence[Any]
+
+
+class _Rows(NamedTuple):
+    row: Any
+    #: The position of the first row's parameters, and how many each row has.
+    first: int
+    width: int
+
+
 class _Map(NamedTuple):
     number: int
 
@@ -88,18 +104,28 @@ class Kernel(NamedTuple):
     threads: int = 1
 
     def build(self, dialect: lang.Dialect) -> ir.Function:
-        def bound(x: Any) -> Any:
+        def bound(x: Any, beyond: lang.Value | None = None) -> Any:
             if type(x) is _Parameter:
                 read = lang.pointer_parameter if x.is_pointer else lang.parameter
-                return read(x.position, x.dtype or dialect.index)
+                return read(x.position, x.dtype or dialect.index, beyond)
             if type(x) is _Map:
                 return lang.tensor_map(x.number)
-            return tuple.__new__(type(x), map(bound, x)) if isinstance(x, tuple) else x
+            if type(x) is _Rows:
+                return lambda number: bound(x.row, x.first + number * x.width)
+            return tuple.__new__(type(x), [bound(item, beyond) for item in x]) if isinstance(x, tuple) else x
 
         with lang.building(self.source.__name__, dialect) as function:
             function.threads = self.threads
             self.source(*bound(self.arguments))
         return function
+
+
+class Offer(NamedTuple):
+    """A launch's work, as a vendor's library could do it."""
+
+    problem: Any
+    #: The positions of the problem's operands among the launch's parameters.
+    operands: tuple[int, ...]
 
 
 class Launch(NamedTuple):
@@ -115,14 +141,26 @@ class Launch(NamedTuple):
     problem: str = ""
     #: Their buffers, offsets, sizes and strides are given as positions among the parameters.
     maps: tuple[TensorMap, ...] = ()
-    #: If it has rivals, the buffers that they write to.
+    #: If it has rivals or an offer, the buffers that it writes to.
     results: tuple[Buffer, ...] = ()
+    offer: Offer | None = None
+
+    def arguments(self) -> tuple[Any, ...]:
+        """What `launch` was given, if that had neither maps nor rows."""
+        given = [Runtime(x) if type(x) is int else x for x in self.parameters]
+
+        def restored(x: Any) -> Any:
+            if type(x) is _Parameter:
+                return given[x.position]
+            return tuple.__new__(type(x), map(restored, x)) if isinstance(x, tuple) else x
+
+        return restored(self.kernel.arguments)
 
 
 def launch(source: Callable[..., None], *arguments: Any, tasks: Extent, work: int, threads: int = 1) -> Launch:
     """The launch of `source(*arguments)`."""
     parameters: dict[Any, _Parameter] = {}
-
+    values: list[Any] = []
     maps: list[TensorMap] = []
 
     def position(x: Any) -> int:
@@ -134,13 +172,17 @@ def launch(source: Callable[..., None], *arguments: Any, tasks: Extent, work: in
             sizes, strides = (tuple(map(position, each)) for each in (x.sizes, x.strides))
             maps.append(TensorMap(position(x.buffer), position(x.offset), sizes, strides, x.box))
             return _Map(len(maps) - 1)
+        if kind is Rows:
+            rows, first = [launch(source, row, tasks=0, work=0) for row in x.rows], len(values)
+            assert all(row.kernel == rows[0].kernel for row in rows)
+            values.extend(value for row in rows for value in row.parameters)
+            return _Rows(rows[0].kernel.arguments[0], first, len(rows[0].parameters))
         if kind in (Buffer, Scalar, Varying, Runtime):
             if x not in parameters:
-                parameters[x] = _Parameter(len(parameters), getattr(x, "dtype", None), kind is Buffer)
+                parameters[x] = _Parameter(len(values), getattr(x, "dtype", None), kind is Buffer)
+                values.append(x.value if kind is Runtime else x)
             return parameters[x]
         return tuple.__new__(kind, map(lifted, x)) if isinstance(x, tuple) else x
 
     kernel = Kernel(source, lifted(arguments), threads)
-    return Launch(
-        kernel, tuple(x.value if type(x) is Runtime else x for x in parameters), tasks, work, maps=tuple(maps)
-    )
+    return Launch(kernel, tuple(values), tasks, work, maps=tuple(maps))

@@ -10,7 +10,7 @@ from typing import Any
 from brazier._core.dtypes import DType
 from brazier._core.shapes import Order, Shape
 from brazier._core.sizes import Extent, current
-from brazier._kernels.launch import Launch
+from brazier._kernels.launch import Buffer, Launch
 from brazier._kernels.program import Product, Program
 from brazier._ops.op import Op
 from brazier._ops.products import Roles
@@ -58,6 +58,10 @@ class Target(ABC):
     gathers_pieces = True
     #: Whether small reductions that nothing reads yet wait for later ones, as a weight's gradients in a recurrence can.
     postpones_sums = False
+    #: If a plan replaces so many inputs, it leaves their updates to `bundled`.
+    fewest_updates = math.inf
+    #: Whether a temporary may lie in the memory of an output that is written later.
+    lends_outputs = False
     #: Stages are not joined into a kernel that reads more buffers than this.
     most_loads = 40
     #: Whether an image that overlapping windows read gets its margins and its layout in memory first.
@@ -84,6 +88,10 @@ class Target(ABC):
     @abstractmethod
     def contraction(self, product: Product, epilogue: Program) -> Launch:
         """The launch of a matrix product and the program that follows it."""
+
+    def bundled(self, launches: Sequence[Launch], lasting: set[Buffer]) -> list[tuple[Launch, list[int]]]:
+        """Launches that do the same, each with the positions of those it stands for. `lasting` is no temporary."""
+        return [(each, [position]) for position, each in enumerate(launches)]
 
 
 def order_of(shape: Shape, strides: Shape) -> Order:

@@ -54,6 +54,7 @@ from brazier._lang.warpgroups import (
     multiply_tiles,
     open_gate,
     publish_shared,
+    settled,
     tensor_map,
 )
 
@@ -111,6 +112,7 @@ __all__ = [
     "pointer_parameter",
     "publish_shared",
     "ramp",
+    "settled",
     "share_processor",
     "shuffle",
     "sin",

@@ -2,7 +2,8 @@
 
 | op | args | attr |
 |---|---|---|
-| `param`, `const`, `special` | | position; value; name of a launch index |
+| `param` | [what is added to the position; only in C++] | position |
+| `const`, `special` | | value; name of a launch index |
 | `add sub mul div rem and or xor shl shr min max`, `lt le eq ne` | a, b | "moderate" if a `div` may be estimated |
 | `neg`, `select`, `cast`, `bitcast` | a; condition, a, b; a; a | |
 | `math` | operands | name of the function |

@@ -68,9 +68,10 @@ def _mask(mask: Value | None, lanes: int) -> list[Value]:
     return [] if mask is None else [convert(mask, dtypes.bool_, lanes)]
 
 
-def pointer_parameter(position: int, dtype: DType) -> Pointer:
-    """An argument that points at a tensor's memory."""
-    return active().pure(Pointer, "param", Type(dtype, space="global"), attr=position)
+def pointer_parameter(position: int, dtype: DType, beyond: Value | None = None) -> Pointer:
+    """An argument that points at a tensor's memory. `beyond` is added to the position."""
+    type = Type(dtype, space="global")
+    return active().pure(Pointer, "param", type, *[] if beyond is None else [beyond], attr=position)
 
 
 def allocate(dtype: DType, count: int, space: Space = "shared") -> Pointer:

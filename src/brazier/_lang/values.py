@@ -292,6 +292,6 @@ def special(name: str) -> Expr:
     return active().pure(Value, "special", Type(active().dialect.index), attr=name)
 
 
-def parameter(position: int, dtype: DType) -> Value:
-    """A scalar argument, which is passed as an int64 or a float64."""
-    return active().pure(Value, "param", Type(dtype), attr=position)
+def parameter(position: int, dtype: DType, beyond: Value | None = None) -> Value:
+    """A scalar argument, which is passed as an int64 or a float64. `beyond` is added to the position."""
+    return active().pure(Value, "param", Type(dtype), *[] if beyond is None else [beyond], attr=position)

@@ -76,11 +76,14 @@ class Slab(NamedTuple):
     """Sixteen inner positions of some lines of a tile."""
 
     start: Pointer
+    #: The elements from `start` to the slab. Slabs that differ only in this share the arithmetic on its address.
+    offset: int
     #: The bytes from one panel to the next if lines lie along rows, and 0 if each line is a row.
     panel_bytes: int
 
     def descriptor(self) -> Value:
-        return active().pure(Value, "describe_tile", Type(dtypes.uint64), self.start, attr=self.panel_bytes)
+        layout = (self.offset * self.start.dtype.itemsize, self.panel_bytes)
+        return active().pure(Value, "describe_tile", Type(dtypes.uint64), self.start, attr=layout)
 
 
 def multiply_tiles(totals: Value, lefts: Sequence[Slab | Value], rights: Sequence[Slab], adds: Expr = True) -> Value:
@@ -98,4 +101,9 @@ def multiply_tiles(totals: Value, lefts: Sequence[Slab | Value], rights: Sequenc
 def await_products(unfinished: int, results: Sequence[Value] = ()) -> list[Value]:
     """Waits until all but the latest `unfinished` batches are done, and makes their `results` readable."""
     active().effect("await_products", attr=unfinished)
-    return [active().fresh(Value, "settle", x.type, x) for x in results]
+    return settled(results)
+
+
+def settled(values: Sequence[Value]) -> list[Value]:
+    """The same float32 values. They are computed before this point, and what uses them comes after it."""
+    return [active().fresh(Value, "settle", x.type, x) for x in values]

@@ -83,6 +83,7 @@ class Pool:
         self.counters.bytes_in_use += nbytes
         return block
 
+    @native
     def note_peak(self, temporary_bytes: int = 0) -> None:
         """Records what is in use now, together with a plan's temporaries."""
         if self.in_use + temporary_bytes > self.peak:

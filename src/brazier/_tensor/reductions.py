@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from brazier._core import dtypes
 from brazier._core.dtypes import DType
+from brazier._core.native import native
 from brazier._core.shapes import wrap_dim, wrap_dims
 from brazier._ops import arithmetic, transcendental
 from brazier._ops import reductions as ops
@@ -36,17 +37,20 @@ class ValuesAndIndices(NamedTuple):
 _known_dims = functools.lru_cache(1 << 10)(wrap_dims)
 
 
+@native
 def _dims(op: Op, x: Tensor, dim: Dims) -> tuple[int, ...]:
     find = _known_dims if dim is None or type(dim) is int else wrap_dims
-    return find(op.name, dim, len(x.shape))
+    return find(op.name, dim, len(x._spec.shape))
 
 
+@native
 def _reduce(op: Op, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     return apply(op, (_dims(op, x, dim), bool(keepdim)), x)
 
 
+@native
 def for_totals(x: Tensor, dtype: DType | None) -> Tensor:
-    return converted(x, dtype or (x.dtype if x.dtype.is_inexact else dtypes.int64))
+    return converted(x, dtype or (x._spec.dtype if x._spec.dtype.is_inexact else dtypes.int64))
 
 
 @common_keywords

@@ -25,7 +25,7 @@ from brazier.export._report import Report
 
 _FEATURES = wgsl.PORTABLE._replace(estimates_quotients=True)
 #: A laptop's GPU. The number of its processors only decides how finely work is divided.
-_GPU = Gpu("WebGPU", 0, 16, _FEATURES.shared_bytes, _FEATURES.threads, 40, adds_float64=True)
+_GPU = Gpu("WebGPU", 0, 16, _FEATURES.shared_bytes, _FEATURES.threads, 40, adds_float64=True, has_addresses=False)
 _DIALECT = lang.Dialect(dtypes.int32, has_math=True)
 _ALIGNMENT = 256
 

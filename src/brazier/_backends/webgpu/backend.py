@@ -43,7 +43,9 @@ class WebGpuBackend(QueuedBackend):
         self.lacks = frozenset([] if features.has_float64 else [dtypes.float64])
         self._processors = processors_of(context)
         limits = (features.shared_bytes, features.threads, features.bindings)
-        gpu = Gpu(self.hardware, 0, self._processors, *limits, adds_float64=not features.has_float64)
+        gpu = Gpu(
+            self.hardware, 0, self._processors, *limits, adds_float64=not features.has_float64, has_addresses=False
+        )
         super().__init__(device, GpuTarget(gpu), Pool(str(device), context.allocate))
         self._codes: Memo[_Variant, Code] = Memo(1 << 12)
         self.flags = context.allocate(4 * MAX_CHECKS)

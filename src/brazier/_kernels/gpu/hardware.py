@@ -20,6 +20,10 @@ class Gpu(NamedTuple):
     buffers: int = 1 << 16
     #: Whether it has atomics for float64.
     adds_float64: bool = True
+    #: Whether a kernel can choose among its buffers as it runs, because they come as addresses.
+    has_addresses: bool = True
+    #: Whether products are offered to the vendor's libraries.
+    has_libraries: bool = False
 
     def has_tensor_cores(self, dtype: DType) -> bool:
         return dtype.is_half and self.capability >= 80

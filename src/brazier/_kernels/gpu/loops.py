@@ -1,7 +1,8 @@
 """The kernel of every program that has no matrix product.
 
 A team of threads takes one outer position, or one vector of them, and shares out the inner positions. Elementwise work
-has teams of one. A row that fits in the team's registers is read once, however many passes go over it.
+has teams of one. A row that fits in the team's registers or its shared memory is read once, however many passes go
+over it.
 """
 
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from brazier import _lang as lang
 from brazier._core.shapes import Shape, numel
 from brazier._kernels.evaluation import Point, roots, split_stores
+from brazier._kernels.gpu.hardware import all_multiples
 from brazier._kernels.program import Program, is_multiple
 from brazier._lang import WARP, Expr, Value, unroll
 
@@ -22,6 +24,40 @@ class Layout(NamedTuple):
     members: int
     #: How many inner positions each member keeps in registers, or 0 if it reads them again in each pass.
     held: int
+    #: The loads that the first pass leaves in shared memory for the later ones.
+    staged: tuple[int, ...] = ()
+
+
+def widest_vector(program: Program, axis: int | None) -> int:
+    """The most lanes at which every access along `axis` is whole and aligned, up to 16 bytes of the narrowest."""
+    if axis is None or program.scatters:
+        return 1
+    accesses: list[tuple[Any, ...]] = [(step.args[0], *step.attr) for step in program.steps if step.kind == "load"]
+    accesses += [(store.index_step, store.buffer, store.offset) for store in program.stores]
+    sizes, itemsizes = [(*program.outer, *program.inner)[axis]], []
+    for index, buffer, offset in accesses:
+        if program.stride(index, axis) == 1:
+            coefficients = list(program.steps[index].attr[1])
+            coefficients.remove(1)
+            sizes += [offset, *coefficients]
+            itemsizes.append(buffer.dtype.itemsize)
+    widest = 16 // max(2, min(itemsizes, default=4))
+    return next(lanes for lanes in (8, 4, 2, 1) if lanes <= widest and all_multiples(sizes, lanes))
+
+
+def rereads(program: Program) -> tuple[int, ...]:
+    """The loads of a row's own elements that both its first pass and a later one need."""
+    first, *later = [roots(program, reductions=group) for group in program.passes()] or [[]]
+    later.append(roots(program, split_stores(program)[0]))
+    twice = set(program.needed_for(first)) & set(program.needed_for([n for each in later for n in each]))
+    variation, rank, axis = program.variation(), len(program.outer), program.vector_axis()
+    loads = [(n, program.steps[n].args) for n in sorted(twice) if program.steps[n].kind == "load"]
+    is_one_row = axis is not None and rank == axis == len(program.outer) + len(program.inner) - 1
+    return tuple(
+        n
+        for n, (index, *mask) in loads
+        if is_one_row and not mask and program.stride(index, rank) == 1 and variation[n] & ~(1 << rank)
+    )
 
 
 def units(sizes: Shape, first_axis: int, layout: Layout) -> dict[int, Any]:
@@ -111,7 +147,19 @@ def loops(program: Program, layout: Layout) -> None:
     held = [_place(point, inner, layout, spot if is_full else min(spot, length - 1)) for spot in spots]
     for here in held:
         here.hoist(program.needed_for([n for n, step in enumerate(program.steps) if step.kind == "load"]))
-    for reductions in program.passes():
+    staged = {n: lang.allocate(program.steps[n].attr[0].dtype, length * layout.lanes) for n in layout.staged}
+    lang.share_processor(2 if staged else 0)
+
+    def visit(position: Expr, *, is_first: bool = False) -> Point:
+        """A member reads back only what it has staged itself, so that needs no barrier."""
+        there = _place(point, inner, layout, position)
+        for n, shared in staged.items():
+            if is_first:
+                shared.store(position * layout.lanes, there.unwidened(n))
+            there.values[n] = shared.load(position * layout.lanes, layout.lanes).to(program.steps[n].dtype.widened)
+        return there
+
+    for number, reductions in enumerate(program.passes()):
         point.hoist(program.needed_for(roots(program, reductions=reductions), point.values))
         totals = [point.across(None, 0, layout.lanes).identity(each) for each in reductions]
         for spot, here in zip(spots, held, strict=True):
@@ -119,7 +167,7 @@ def loops(program: Program, layout: Layout) -> None:
             totals = [lang.where(is_full or spot < length, new, totals[n]) for n, new in enumerate(grown)]
         if not held:
             for position in range(member, length, layout.members):
-                there = _place(point, inner, layout, position)
+                there = visit(position, is_first=number == 0)
                 totals = [there.accumulate(each, totals[n]) for n, each in enumerate(reductions)]
         results = [
             _team_total(point, each, totals[n], layout, team, member, by_rows) for n, each in enumerate(reductions)
@@ -134,6 +182,6 @@ def loops(program: Program, layout: Layout) -> None:
         if everywhere and not held:
             point.hoist(program.needed_for(roots(program, everywhere), point.values))
             for position in range(member, length, layout.members):
-                _place(point, inner, layout, position).store(everywhere)
+                visit(position).store(everywhere)
         if layout.members == 1 or member == 0:
             point.store(once)

@@ -27,9 +27,9 @@ class Panels(NamedTuple):
         """The operands of a product, along the whole of the other direction or its first `depth` positions."""
         if lines_are_rows:
             corner, steps = self.start + first_line * PANEL, range(0, depth or self.columns, 16)
-            return [Slab(corner + (k // PANEL * self.rows * PANEL + k % PANEL), 0) for k in steps]
+            return [Slab(corner, k // PANEL * self.rows * PANEL + k % PANEL, 0) for k in steps]
         corner = self.start + first_line * self.rows
-        return [Slab(corner + k * PANEL, 2 * self.rows * PANEL) for k in range(0, depth or self.rows, 16)]
+        return [Slab(corner, k * PANEL, 2 * self.rows * PANEL) for k in range(0, depth or self.rows, 16)]
 
 
 class Mapped(NamedTuple):

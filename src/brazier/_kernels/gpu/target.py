@@ -9,12 +9,13 @@ from typing import Any
 from brazier._core import dtypes
 from brazier._core.shapes import numel
 from brazier._core.sizes import Extent, ceil_div, current
-from brazier._kernels.gpu import halves, loops, products, routines
+from brazier._kernels.gpu import attention, bundles, halves, loops, offers, products
 from brazier._kernels.gpu.decoding import Decoding
-from brazier._kernels.gpu.hardware import Gpu, all_multiples
+from brazier._kernels.gpu.hardware import Gpu
+from brazier._kernels.gpu.loops import Layout
 from brazier._kernels.gpu.scan import RunningSum
 from brazier._kernels.gpu.segments import put_in_order
-from brazier._kernels.launch import Launch, launch
+from brazier._kernels.launch import Buffer, Launch, launch
 from brazier._kernels.margins import framed
 from brazier._kernels.program import Product, Program
 from brazier._kernels.sorting import MergeSort
@@ -42,23 +43,6 @@ def _power_above(size: int) -> int:
     return 1 << max(size - 1, 0).bit_length()
 
 
-def _widest_vector(program: Program, axis: int | None) -> int:
-    """The most lanes at which every access along `axis` is whole and aligned, up to 16 bytes of the narrowest."""
-    if axis is None or program.scatters:
-        return 1
-    accesses: list[tuple[Any, ...]] = [(step.args[0], *step.attr) for step in program.steps if step.kind == "load"]
-    accesses += [(store.index_step, store.buffer, store.offset) for store in program.stores]
-    sizes, itemsizes = [(*program.outer, *program.inner)[axis]], []
-    for index, buffer, offset in accesses:
-        if program.stride(index, axis) == 1:
-            coefficients = list(program.steps[index].attr[1])
-            coefficients.remove(1)
-            sizes += [offset, *coefficients]
-            itemsizes.append(buffer.dtype.itemsize)
-    widest = 16 // max(2, min(itemsizes, default=4))
-    return next(lanes for lanes in (8, 4, 2, 1) if lanes <= widest and all_multiples(sizes, lanes))
-
-
 class GpuTarget(Target):
     small_stage, postpones_sums = 1 << 18, True
     least_to_recall = 1 << 21
@@ -66,10 +50,12 @@ class GpuTarget(Target):
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         self.most_loads = min(self.most_loads, gpu.buffers - 2)
+        if gpu.has_addresses:
+            self.fewest_updates, self.lends_outputs = 8, True
         #: Enough threads to keep the memory system busy.
         self._crowd = gpu.processors * 512
-        self._attention, self._decoding = routines.Attention(gpu), Decoding(gpu)
-        self._attention_backward = routines.AttentionBackward(gpu)
+        self._attention, self._decoding = attention.Attention(gpu), Decoding(gpu)
+        self._attention_backward = attention.AttentionBackward(gpu)
 
     def rewrite(self, op: Op, attrs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
         if op is CONTRACT:
@@ -116,12 +102,12 @@ class GpuTarget(Target):
         axis, rank = program.vector_axis(), len(program.outer)
         if program.scatters:  # With atomics, no axis has to run in order.
             program = program._replace(outer=(*program.outer, *program.inner), inner=())
-        lanes, by_rows = _widest_vector(program, axis), axis is not None and axis >= rank
+        lanes, by_rows = loops.widest_vector(program, axis), axis is not None and axis >= rank
         points, length = current(numel(program.outer)), current(numel(program.inner))
         if not program.inner:
             while lanes > 1 and points // lanes < self._crowd // 8:  # Small work is a matter of latency.
                 lanes //= 2
-            layout = loops.Layout(axis, lanes, _THREADS // 2, 1, 0)
+            layout = Layout(axis, lanes, _THREADS // 2, 1, 0)
             # WGSL spends tens of instructions on each scalar, and its formulas are longer than CUDA's.
             if not (self._gpu.capability or program.scatters) and points >= _LONG_MAP and program.cost() >= 16:
                 tasks = ceil_div(numel(loops.units(program.outer, 0, layout).values()), _TURNS * layout.teams)
@@ -133,7 +119,8 @@ class GpuTarget(Target):
             # With few long rows in work at a time, the later passes find theirs in the L2 cache.
             members = min(_power_above(ceil_div(length, each)), 512 if length <= 4096 else 1024, self._gpu.threads)
             held = ceil_div(length, members) if isinstance(numel(program.inner), int) and length <= 8 * members else 0
-            layout = loops.Layout(axis, lanes, max(1, _THREADS // 2 // members), members, held * (held * lanes <= 32))
+            layout = Layout(axis, lanes, max(1, _THREADS // 2 // members), members, held * (held * lanes <= 32))
+            layout = layout if layout.held else self._staged(program, layout)
         else:
             most = 32
             while lanes > 1 and points // lanes * min(64, ceil_div(length, 4)) < self._crowd // 4:
@@ -141,18 +128,34 @@ class GpuTarget(Target):
             count = max(1, points // lanes)
             members = min(most, _power_above(ceil_div(length, 4)), _power_above(ceil_div(self._crowd, count)))
             teams = min(max(8, _THREADS // members), self._gpu.threads // members)
-            layout = loops.Layout(axis, lanes, teams, members, 0)
+            layout = Layout(axis, lanes, teams, members, 0)
         tasks = ceil_div(numel(loops.units(program.outer, 0, layout).values()), layout.teams)
         threads = layout.teams * layout.members
         return launch(loops.loops, program, layout, tasks=tasks, work=program.work(), threads=threads)
 
+    def _staged(self, program: Program, layout: Layout) -> Layout:
+        """Keeps a long row in shared memory, if two fit. One block then computes while the other reads."""
+        loads, length = loops.rereads(program), numel(program.inner)
+        if not (loads and self._gpu.capability and layout.teams == 1 and isinstance(length, int)):
+            return layout
+        if length * sum(program.steps[n].attr[0].dtype.itemsize for n in loads) > self._gpu.shared_bytes // 2 - 4096:
+            return layout
+        return layout._replace(members=min(layout.members, 512), staged=loads)
+
     def contraction(self, product: Product, epilogue: Program) -> Launch:
-        lanes = _widest_vector(epilogue, len(epilogue.outer) - 1)
+        own = self._own_contraction(product, epilogue)
+        return offers.with_offer(own, product, epilogue) if self._gpu.has_libraries else own
+
+    def _own_contraction(self, product: Product, epilogue: Program) -> Launch:
+        lanes = loops.widest_vector(epilogue, len(epilogue.outer) - 1)
         arguments = (self._gpu, product, epilogue, lanes)
         if not self._gpu.has_tensor_cores(product.a.buffer.dtype):
             return products.by_arithmetic(*arguments)
         newest = products.on_warpgroups(*arguments) if self._gpu.has_warpgroups(product.a.buffer.dtype) else None
         return newest or products.on_warps(*arguments)
+
+    def bundled(self, launches: Sequence[Launch], lasting: set[Buffer]) -> list[tuple[Launch, list[int]]]:
+        return (bundles.bundled if self._gpu.has_addresses else super().bundled)(launches, lasting)
 
 
 def _with_full_mask(query: Any, key: Any, value: Any, scale: Any, *mask: Any) -> list[Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import itertools
 import os
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from cuda.bindings import driver
 
 from brazier._core.errors import DeviceError
+from brazier._core.native import native
 
 
 def checked(result: tuple[Any, ...]) -> Any:
@@ -22,15 +22,22 @@ def checked(result: tuple[Any, ...]) -> Any:
     return result[1] if len(result) == 2 else result[1:]
 
 
-@functools.cache
-def _native(name: str, arguments: int) -> Any:
-    """A driver function as plain C. The bindings run Python code after a call, in which Ctrl-C could land."""
+@native
+def require_success(status: int) -> None:
+    """The same for a `plain` function."""
+    if status:
+        checked((driver.CUresult(status),))
+
+
+def plain(name: str, arguments: int) -> Any:
+    """A driver function as plain C. The bindings run Python code after a call, which takes time and Ctrl-C can end."""
     library = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
     return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * arguments)((name, library))
 
 
-def queue(receipts: list[Any], name: str, *args: int) -> None:
-    """Makes a driver call and appends to `receipts` in one step, which Ctrl-C cannot split."""
-    receipts.extend(itertools.starmap(_native(name, len(args)), (args,)))
+@native
+def queue(receipts: list[Any], function: Any, *args: int) -> None:
+    """Calls a `plain` function and appends to `receipts` in one step, which Ctrl-C cannot split."""
+    receipts.extend(itertools.starmap(function, (args,)))
     if receipts[-1]:
-        checked((driver.CUresult(receipts.pop()),))
+        require_success(receipts.pop())

@@ -10,8 +10,9 @@ from typing import Any
 from cuda.bindings import driver
 
 from brazier._core.errors import DeviceError
+from brazier._core.native import native
 from brazier._runtime.cuda import tensor_maps
-from brazier._runtime.cuda.calls import checked, queue
+from brazier._runtime.cuda.calls import checked, plain, queue, require_success
 from brazier._runtime.driver.context import Code, Context, Handle, Progress
 from brazier._runtime.pool import Allocation
 
@@ -43,17 +44,21 @@ class CudaContext(Context):
             raise DeviceError(f"cuda: {self.name} has compute capability {self.capability / 10}, and 7.5 is needed.")
         self.processors = attribute("MULTIPROCESSOR_COUNT")
         self.shared_bytes = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
-        self._raw = checked(driver.cuDevicePrimaryCtxRetain(device))
+        self._raw = int(checked(driver.cuDevicePrimaryCtxRetain(device)))
+        self._set_current, self._await_stream = plain("cuCtxSetCurrent", 1), plain("cuStreamSynchronize", 1)
+        self._launch, self._launch_graph = plain("cuLaunchKernelEx", 4), plain("cuGraphLaunch", 2)
         self.enter()
         self.stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
 
+    @native
     def enter(self) -> None:
         if self._is_forked:
             raise DeviceError('cuda: a forked process cannot use its parent\'s GPU. Start it with "spawn".')
-        checked(driver.cuCtxSetCurrent(self._raw))
+        require_success(self._set_current(self._raw))
 
+    @native
     def _synchronize(self) -> None:
-        checked(driver.cuStreamSynchronize(self.stream))
+        require_success(self._await_stream(int(self.stream)))
 
     def _check(self, result: Any) -> None:
         checked(result)
@@ -97,13 +102,14 @@ class CudaContext(Context):
         function = checked(driver.cuModuleGetFunction(module, symbol.encode()))
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         checked(driver.cuFuncSetAttribute(function, limit, shared_bytes))
-        return function, Handle(self, module, driver.cuModuleUnload)
+        return int(function), Handle(self, module, driver.cuModuleUnload)
 
+    @native
     def launch(self, code: Code, blocks: int, arguments: int, receipts: list[Any]) -> None:
         config = self._config
         config.gridDimX, config.blockDimX, config.sharedMemBytes = blocks, code.threads, code.shared_bytes
         config.numAttrs = int(code.overlaps and self.capability >= 90)
-        queue(receipts, "cuLaunchKernelEx", config.getPtr(), int(code.function), arguments, 0)
+        queue(receipts, self._launch, config.getPtr(), code.function, arguments, 0)
 
     @functools.cached_property
     def _config(self) -> Any:
@@ -130,7 +136,7 @@ class CudaContext(Context):
                 driver.cuGraphDestroy(graph)
 
     def replay(self, graph: Handle, receipts: list[Any]) -> None:
-        queue(receipts, "cuGraphLaunch", int(graph.raw), int(self.stream))
+        queue(receipts, self._launch_graph, int(graph.raw), int(self.stream))
 
     def time(self, launches: Sequence[Callable[[list[Any]], None]], progress: Progress) -> list[float]:
         """They run as a graph, so that none waits for Python."""

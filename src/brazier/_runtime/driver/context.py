@@ -17,6 +17,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from brazier._core.errors import DeviceError
+from brazier._core.native import native
 from brazier._runtime.pool import Allocation
 
 
@@ -64,6 +65,7 @@ class Context(ABC):
     def enter(self) -> None:
         """Makes this the calling thread's GPU. It raises in a forked process."""
 
+    @native
     def wait(self) -> None:
         """Waits for the stream, and releases what was dropped before that."""
         self.enter()

@@ -10,7 +10,9 @@ from typing import Any
 from brazier._core import dtypes
 from brazier._core.shapes import Order, Shape, numel
 from brazier._core.sizes import ceil_div, current, round_up
-from brazier._kernels.gpu.attention import Operand, Problem, attention, attention_backward
+from brazier._kernels.gpu.attention.blockwise import attention, attention_backward
+from brazier._kernels.gpu.attention.pipelined import pipelined_attention, shares
+from brazier._kernels.gpu.attention.scores import Operand, Problem
 from brazier._kernels.gpu.hardware import Gpu, all_multiples
 from brazier._kernels.gpu.panels import Mapped, source_of
 from brazier._kernels.launch import Launch, Strided, launch
@@ -26,6 +28,8 @@ WARPGROUP_BLOCKS = {
     ("keys", False): (64, 64, 4, 2),
     ("keys", True): (64, 64, 4, 2),
 }
+#: Below this, the blockwise kernel's smaller tiles gain more than pipelining does.
+_LEAST_BUSY_SHARE = 0.7
 
 
 def _depth_last(x: Any) -> Order:
@@ -44,6 +48,11 @@ def _with_map(x: Operand, node: Any, box_rows: int) -> Operand:
     rows, columns = (((node.shape[dim],), (x.place.strides[dim],)) for dim in (-2, -1))
     source = source_of(x.place, node.shape[:-2], rows, columns, box_rows)
     return x._replace(mapped=source if isinstance(source, Mapped) else None)
+
+
+def _work(problem: Problem, nodes: Sequence[Any]) -> int:
+    depth = max(x.shape[-1] for x in nodes)
+    return 4 * current(numel(problem.batch) * problem.queries * problem.keys * depth) // (1 + problem.causal)
 
 
 class Attention(Routine):
@@ -87,8 +96,37 @@ class Attention(Routine):
                 break
         problem = Problem(batch, query.shape[-2], value.shape[-2], causal, owned, streamed, warps, units, resident)
         tasks = numel(batch) * ceil_div(problem.keys if role == "keys" else problem.queries, owned)
-        work = 4 * current(numel(batch) * problem.queries * problem.keys * depth) // (1 + causal)
+        work = _work(problem, nodes)
         return functools.partial(launch, kernel, problem, inputs, tasks=tasks, work=work, threads=WARP * warps)
+
+    def _pipelined(self, nodes: Sequence[Any], places: Sequence[Any], causal: bool, *, is_masked: bool) -> Any:
+        """Like `_launch`, or None where the blockwise kernel is faster."""
+        (query, _, value), processors = nodes, self._gpu.processors
+        is_narrow = max(query.shape[-1], value.shape[-1]) <= 64
+        if not self._gpu.has_warpgroups(query.dtype) or (is_masked and not is_narrow):
+            return None
+        sizes = (query.shape[:-2], query.shape[-2], value.shape[-2], causal)
+        problem, taller = (Problem(*sizes, owned, 128, owned // 16, "warpgroups", fetchers=4) for owned in (128, 192))
+        # Narrow heads are bound by the softmax, which a third warpgroup hides better. Wide ones leave it no registers.
+        if is_narrow and not (causal or is_masked) and 1.1 * self._busy_share(taller) > self._busy_share(problem):
+            problem = taller
+        if self._busy_share(problem) < _LEAST_BUSY_SHARE:
+            return None
+        count = shares(problem)
+        blocks = min(count, processors) if isinstance(count, int) else processors
+        is_one_step = current(count) < processors and current(problem.keys) <= problem.streamed
+        inputs = tuple(_operand(place, x.shape[-1]) for place, x in zip(places, nodes, strict=True))
+        inputs = tuple(map(_with_map, inputs, nodes, (problem.owned, problem.streamed, problem.streamed)))
+        if is_one_step or count < blocks or problem.keys < 1 or not all(x.mapped for x in inputs):
+            return None
+        cost = {"work": _work(problem, nodes), "threads": WARP * (problem.fetchers + problem.warps)}
+        return functools.partial(launch, pipelined_attention, problem, inputs, blocks, tasks=blocks, **cost)
+
+    def _busy_share(self, problem: Problem) -> float:
+        """Of the processors' time in `pipelined_attention`, the part that tiles of 64 lines would need too."""
+        queries, keys = (round_up(current(count), 64) for count in (problem.queries, problem.keys))
+        lines = round_up(current(shares(problem)), self._gpu.processors) * (problem.owned << problem.causal)
+        return current(numel(problem.batch)) * queries * keys / max(1, lines * round_up(keys, problem.streamed))
 
     def _blocking(self, units: str, role: str, depth: int, lines: int, length: int) -> tuple[int, int, int, int]:
         """The lines owned and streamed, the warps, and the blocks on a processor."""
@@ -114,7 +152,8 @@ class Attention(Routine):
     def launches(
         self, nodes: Sequence[Any], operands: Sequence[Any], results: Sequence[Any], causal: bool
     ) -> list[Launch]:
-        forward = self._launch(attention, "forward", nodes[:3], operands[:3], causal)
+        forward = self._pipelined(nodes[:3], operands[:3], causal, is_masked=len(operands) > 4)
+        forward = forward or self._launch(attention, "forward", nodes[:3], operands[:3], causal)
         return [forward(*(*operands, None)[3:5], _operand(results[0], nodes[2].shape[-1]), results[1])]
 
 

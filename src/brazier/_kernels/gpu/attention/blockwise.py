@@ -1,53 +1,23 @@
-"""Attention that never stores the scores.
+"""The kernels that suit every GPU and size.
 
-A block keeps some lines of one side in shared memory, and streams the other side past them. Scores stay in the
-registers of the warp that made them. The backward pass is two such kernels, one that owns queries and one that owns
-keys, so it needs no atomics and repeats exactly.
+A block keeps some lines of one side in shared memory, and streams the other side past them. The backward pass is two
+such kernels, one that owns queries and one that owns keys, so it needs no atomics and repeats exactly.
 """
 
 import math
-import operator
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from brazier import _lang as lang
 from brazier._core import dtypes
-from brazier._core.shapes import Shape
 from brazier._core.sizes import round_up
 from brazier._kernels.gpu import tiles
+from brazier._kernels.gpu.attention import scores
+from brazier._kernels.gpu.attention.scores import Fragments, Operand, Problem, columns_of, rows_of, warp_line, zeros
 from brazier._kernels.gpu.panels import PANEL, Panels
 from brazier._kernels.gpu.tiles import Matrix, Staging
 from brazier._kernels.launch import Strided
 from brazier._kernels.program import is_multiple
-from brazier._lang import WARP, Expr, Pointer, Value, unroll
-
-_INFINITY = float("inf")
-_LOG2_E = 1 / math.log(2)
-Fragments = list[list[Value]]
-
-
-class Problem(NamedTuple):
-    batch: Shape
-    queries: Expr
-    keys: Expr
-    causal: bool
-    #: The lines that a block owns and that it streams at a time, and the warps that share the former.
-    owned: int
-    streamed: int
-    warps: int
-    #: How it multiplies.
-    units: Literal["arithmetic", "warps", "warpgroups"]
-    #: The blocks that should share a processor, or 0.
-    resident: int = 0
-
-
-class Operand(NamedTuple):
-    """(batch, lines, depth)."""
-
-    place: Strided
-    depth: int
-    is_aligned: bool
-    #: For warpgroups.
-    mapped: Any = None
+from brazier._lang import WARP, Expr, Value, unroll
 
 
 class _Tile:
@@ -92,62 +62,21 @@ def _tiles(problem: Problem, operands: Any, batch: list[Expr], count: Expr, *, i
     return [kind(problem, x, batch, count, is_streamed=is_streamed) for x in operands]
 
 
-def _warp_line(problem: Problem) -> Value:
-    return (lang.special("thread") >> 5) * (problem.owned // problem.warps)
-
-
-def _zeros(problem: Problem, columns: int) -> Fragments:
-    return [[lang.constant(0, dtypes.float32, 4)] * (columns // 8) for _ in range(problem.owned // problem.warps // 16)]
-
-
-def _rows(problem: Problem, first: Expr, m: int) -> Value:
-    """The line of each element that this thread has in the fragments of row `m`."""
-    return first + _warp_line(problem) + (tiles.lane() >> 2) + 16 * m + (lang.ramp(4) >> 1) * 8
-
-
-def _columns(first: Expr, n: int) -> Value:
-    return first + (tiles.lane() & 3) * 2 + 8 * n + (lang.ramp(4) & 1)
-
-
-def _along_rows(x: Value, combine: Any) -> Value:
-    """Combines what the four threads of each row hold."""
-    pair = combine(lang.shuffle(x, x, (0, 2)), lang.shuffle(x, x, (1, 3)))
-    for distance in (1, 2):
-        pair = combine(pair, lang.exchange(pair, distance))
-    return lang.shuffle(pair, pair, (0, 0, 1, 1))
-
-
-def _exp2(x: Value) -> Value:
-    return lang.intrinsic("fast_exp2", x)
-
-
-def _fragments(total: Value) -> Fragments:
-    return [[lang.shuffle(total, total, range(first, first + 4)) for first in range(0, total.lanes, 4)]]
-
-
 def _dots(problem: Problem, owned: list[Any], others: list[Any], stage: Expr) -> list[Fragments]:
     """For each pair of tiles, the products of their lines."""
     if problem.units != "warpgroups":
         multiply = tiles.on_tensor_cores if problem.units == "warps" else tiles.by_arithmetic
         return [
-            multiply(_zeros(problem, problem.streamed), own.part(0, _warp_line(problem)), other.part(stage))
+            multiply(zeros(problem, problem.streamed), own.part(0, warp_line(problem)), other.part(stage))
             for own, other in zip(owned, others, strict=False)
         ]
-    line, zeros = (
-        lang.uniform(lang.special("thread") >> 7) * 64,
-        lang.constant(0, dtypes.float32, problem.streamed // 2),
-    )
-    started = []
+    line = lang.uniform(lang.special("thread") >> 7) * 64
+    unset, started = lang.constant(0, dtypes.float32, problem.streamed // 2), []
     for own, other in zip(owned, others, strict=False):
         lefts = own.panels().slabs(line, lines_are_rows=True, depth=own.depth)
         rights = other.panels(stage).slabs(lines_are_rows=True, depth=own.depth)
-        started.append(lang.multiply_tiles(zeros, lefts, rights, adds=False))
-    return list(map(_fragments, lang.await_products(0, started)))
-
-
-def _as_left(weights: list[Value], n: int, dtype: Any) -> Value:
-    """Two fragments of a result are laid out as one left operand is."""
-    return lang.shuffle(weights[n], weights[n + 1], range(8)).to(dtype).bitcast(dtypes.uint32)
+        started.append(lang.multiply_tiles(unset, lefts, rights, adds=False))
+    return list(map(scores.unpacked, lang.await_products(0, started)))
 
 
 def _weighted(problem: Problem, totals: Any, weights: Any, others: list[Any], stage: Expr) -> list[Fragments]:
@@ -156,13 +85,13 @@ def _weighted(problem: Problem, totals: Any, weights: Any, others: list[Any], st
     if problem.units != "warpgroups":
         return [_weighted_by_warps(problem, *triple, stage) for triple in triples]
     # No register of a product under way may be written, so all operands are made first.
-    lefts = [[_as_left(line, n, x.shared.dtype) for n in range(0, len(line), 2)] for _, (line,), x in triples]
-    sums = [lang.pack([x[lane] for x in line for lane in range(4)]) for (line,) in totals]
+    lefts = [scores.as_lefts(line, x.shared.dtype) for _, (line,), x in triples]
+    sums = list(map(scores.packed, totals))
     started = [
         lang.multiply_tiles(total, left, other.panels(stage).slabs(lines_are_rows=False))
         for total, left, other in zip(sums, lefts, others, strict=False)
     ]
-    return list(map(_fragments, lang.await_products(0, started)))
+    return list(map(scores.unpacked, lang.await_products(0, started)))
 
 
 def _weighted_by_warps(problem: Problem, totals: Fragments, weights: Fragments, other: _Tile, stage: Expr) -> Fragments:
@@ -171,11 +100,11 @@ def _weighted_by_warps(problem: Problem, totals: Fragments, weights: Fragments, 
     if problem.units == "arithmetic":
         kept = Staging(problem.owned, problem.streamed, False, 4, True)
         spilled = lang.allocate(dtypes.float32, kept.size)
-        tiles.spill(spilled, kept.pitch, weights, _warp_line(problem), 0)
+        tiles.spill(spilled, kept.pitch, weights, warp_line(problem), 0)
         lang.barrier()
-        return tiles.by_arithmetic(totals, (spilled, kept, _warp_line(problem)), (shared, flipped, 0))
+        return tiles.by_arithmetic(totals, (spilled, kept, warp_line(problem)), (shared, flipped, 0))
     for n in range(0, len(weights[0]), 2):
-        lefts = [_as_left(line, n, shared.dtype) for line in weights]
+        lefts = [scores.as_lefts(line[n : n + 2], shared.dtype)[0] for line in weights]
         rights = [x for d in range(0, staging.depth, 16) for x in tiles.right_fragments(shared, flipped, d, 8 * n)]
         totals = [
             [
@@ -185,64 +114,6 @@ def _weighted_by_warps(problem: Problem, totals: Fragments, weights: Fragments, 
             for left, line in zip(lefts, totals, strict=True)
         ]
     return totals
-
-
-def _line_of(x: Strided, batch: list[Expr]) -> Pointer:
-    return x.buffer + x.offset + lang.dot(batch, x.strides[: len(batch)])
-
-
-@lang.function
-def _scores(
-    problem: Problem, dots: Any, scale: Value, mask: Any, batch: list[Expr], first: Expr, other: Expr, owns_keys: bool
-) -> Any:
-    """Scaled, biased and times `_unit`, and minus infinity for a key that is hidden or past the end."""
-
-    def each(change: Any, fragments: Any) -> Any:
-        pairs = [
-            [(_rows(problem, first, m), _columns(other, n)) for n in unroll(len(line))] for m, line in enumerate(dots)
-        ]
-        return [
-            [change(x, *(pair[::-1] if owns_keys else pair)) for x, pair in zip(*lines, strict=True)]
-            for lines in zip(fragments, pairs, strict=True)
-        ]
-
-    def biased(x: Value, query: Value, key: Value) -> Value:
-        inside = (query < problem.queries) & (key < problem.keys)
-        bias = _line_of(mask, batch).load(query * mask.strides[-2] + key * mask.strides[-1], mask=inside)
-        return x + bias
-
-    def hidden(x: Value, query: Value, key: Value) -> Value:
-        return lang.where((key >= problem.keys) | ((key > query) & problem.causal), -_INFINITY, x)
-
-    scores = [[x * (scale * _unit(mask)) for x in line] for line in dots]
-    if mask is not None:
-        scores = each(biased, scores)
-    first_query, keys_end = (other, first + problem.owned) if owns_keys else (first, other + problem.streamed)
-    if keys_end > (min(problem.keys, first_query + 1) if problem.causal else problem.keys):
-        scores = each(hidden, scores)
-    return scores
-
-
-def _unit(mask: Any) -> float:
-    """Scores are multiplied by this, ready for `exp2`. Masked ones are not, as the lowest float would overflow."""
-    return _LOG2_E if mask is None else 1.0
-
-
-def _weight(difference: Value, mask: Any) -> Value:
-    return _exp2(difference if mask is None else difference * _LOG2_E)
-
-
-def _give(problem: Problem, out: Operand, batch: list[Expr], first: Expr, count: Expr, totals: Fragments) -> None:
-    start, pitch = _line_of(out.place, batch), out.place.strides[-2]
-    for m, line in enumerate(totals):
-        for n, total in enumerate(line):
-            rows, columns = _rows(problem, first, m), _columns(0, n)
-            places, inside = rows * pitch + columns, (rows < count) & (columns < out.depth)
-            if out.depth % 2:
-                start.store(places, total, inside)
-            else:
-                for at in (0, 2):
-                    start.store(places[at], lang.shuffle(total, total, (at, at + 1)), inside[at])
 
 
 def _begin(problem: Problem, count: Expr, *, last_first: bool) -> tuple[list[Expr], Expr]:
@@ -310,31 +181,19 @@ def attention(
     streams = _tiles(problem, operands[1:], batch, problem.keys, is_streamed=True)
     stop = min(problem.keys, first + problem.owned) if problem.causal else problem.keys
     gates = _prime(problem, owned, first, streams, 0, stop)
-    mixed = _zeros(problem, _width(problem, streams[1]))
-    peaks = [lang.constant(-_INFINITY, dtypes.float32, 4) for _ in mixed]
-    sums = [lang.constant(0, dtypes.float32, 4) for _ in mixed]
+    mixed = zeros(problem, _width(problem, streams[1]))
+    states = [scores.unstarted() for _ in mixed]
     for key in range(0, stop, problem.streamed):
         stage = _advance(problem, gates, streams, 0, key, stop)
-        weights = _scores(problem, _dots(problem, owned, streams, stage)[0], scale, mask, batch, first, key, False)
+        (dots,) = _dots(problem, owned, streams, stage)
+        weights = scores.scores_of(problem, dots, scale, mask, batch, first, key, False)
         for m in unroll(len(mixed)):
-            peak = peaks[m]
-            for x in weights[m]:
-                peak = lang.intrinsic("fmax", peak, x)
-            peak = _along_rows(peak, lambda a, b: lang.intrinsic("fmax", a, b))
-            shift = lang.where(peak == -_INFINITY, 0.0, peak)
-            fade = _weight(peaks[m] - shift, mask)
-            weights[m] = [_weight(x - shift, mask) for x in weights[m]]
-            peaks[m], sums[m] = peak, sum(weights[m], sums[m] * fade)
+            peak = lang.intrinsic("fmax", states[m][0], scores.greatest(weights[m]))
+            fade, *weights[m] = (scores.weight(x - scores.shift_for(peak), mask) for x in (states[m][0], *weights[m]))
+            states[m] = [peak, sum(weights[m], states[m][1] * fade)]
             mixed[m] = [x * fade for x in mixed[m]]
         mixed = _weighted(problem, [mixed], [weights], streams[1:], stage)[0]
-    for m in unroll(len(mixed)):
-        total, rows = _along_rows(sums[m], operator.add), _rows(problem, first, m)
-        factor = lang.where(total == 0.0, 0.0, 1.0 / total)
-        mixed[m] = [x * factor for x in mixed[m]]
-        is_mine = (rows < problem.queries) & (_columns(0, 0) == 0)
-        log = lang.where(total == 0.0, _INFINITY, lang.fma(peaks[m], 1 / _unit(mask), lang.log(total)))
-        _line_of(logs, batch).store(rows, log, is_mine)
-    _give(problem, out, batch, first, problem.queries, mixed)
+    scores.finish(problem, out, logs, mask, batch, first, states, mixed)
 
 
 @lang.kernel
@@ -359,29 +218,31 @@ def attention_backward(
 
     def of_queries(x: Strided, queries: Value) -> Value:
         is_inside = is_multiple(problem.queries, max(problem.owned, problem.streamed))
-        return _line_of(x, batch).load((queries if is_inside else min(queries, problem.queries - 1)) * x.strides[-1])
+        return scores.line_of(x, batch).load(
+            (queries if is_inside else min(queries, problem.queries - 1)) * x.strides[-1]
+        )
 
-    totals = [_zeros(problem, _width(problem, tile)) for tile in streams[: len(results)]]
+    totals = [zeros(problem, _width(problem, tile)) for tile in streams[: len(results)]]
     by_row = [
-        [of_queries(x, _rows(problem, first, m)) for x in statistics]
+        [of_queries(x, rows_of(problem, first, m)) for x in statistics]
         for m in unroll(0 if owns_keys else len(totals[0]))
     ]
     for other in range(start, stop, problem.streamed):
         # These loads come first, so that the products hide their latency.
-        columns = [_columns(other, n) for n in unroll(problem.streamed // 8 if owns_keys else 0)]
+        columns = [columns_of(other, n) for n in unroll(problem.streamed // 8 if owns_keys else 0)]
         by_column = [[of_queries(x, each) for x in statistics] for each in columns]
         stage = _advance(problem, gates, streams, start, other, stop)
         dots, by_scores = _dots(problem, owned, streams, stage)
-        weights = _scores(problem, dots, scale, mask, batch, first, other, owns_keys)
+        weights = scores.scores_of(problem, dots, scale, mask, batch, first, other, owns_keys)
         for n in unroll(len(weights[0])):
             for m in unroll(len(weights)):
                 log, expected = by_column[n] if owns_keys else by_row[m]
                 # A query past the end has zeros for its gradient, but must not have an infinite weight.
                 if owns_keys and not is_multiple(problem.queries, problem.streamed):
-                    log = lang.where(_columns(other, n) < problem.queries, log, _INFINITY)
-                weights[m][n] = _weight(lang.fma(log, -_unit(mask), weights[m][n]), mask)
+                    log = lang.where(columns_of(other, n) < problem.queries, log, scores.INFINITY)
+                weights[m][n] = scores.weight(lang.fma(log, -scores.unit(mask), weights[m][n]), mask)
                 by_scores[m][n] = weights[m][n] * (by_scores[m][n] - expected)
         totals = _weighted(problem, totals, (by_scores, weights), streams, stage)
     totals[0] = [[x * scale for x in line] for line in totals[0]]
     for out, total in zip(results, totals, strict=True):
-        _give(problem, out, batch, first, count, total)
+        scores.give(problem, out, batch, first, count, total)
