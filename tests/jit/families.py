@@ -46,7 +46,7 @@ FAMILIES = {
 }
 
 
-def plan_for(target, record):
+def plan_for(target, record, *, may_overwrite=False):
     """The ops are recorded on the cpu device, and then planned as if for other hardware."""
     backend = bz.zeros(1, device="cpu").device._backend
     backend.flush()
@@ -57,6 +57,7 @@ def plan_for(target, record):
         backend._current.trace = None
     wanted = [slot for slot, value in enumerate(trace.results) if value() is not None]
     specs, ops = [block.spec for block in trace.inputs], trace.ops()
-    request = planner.Request(backend.device, ops, [planner.Source(spec, None, False) for spec in specs], wanted)
+    sources = [planner.Source(spec, None, may_overwrite) for spec in specs]
+    request = planner.Request(backend.device, ops, sources, wanted)
     assert held
     return planner.plan(request, target, planner.sizes_in(specs, [signature for signature, _ in ops]))

@@ -20,10 +20,10 @@ F, HALF = bz.nn.functional, bz.bfloat16
 GPU = Gpu("Hopper", 90, 132, 227 << 10, has_libraries=True)
 
 
-def planned(function, *shapes, gpu=GPU):
+def planned(function, *shapes, gpu=GPU, may_overwrite=False):
     inputs = [bz.empty(shape, dtype=HALF).clone() for shape in shapes]
     bz.synchronize()
-    return plan_for(GpuTarget(gpu), lambda: [function(*inputs)])
+    return plan_for(GpuTarget(gpu), lambda: [function(*inputs)], may_overwrite=may_overwrite)
 
 
 def kernels(plan):
@@ -44,6 +44,19 @@ def test_a_bundle_holds_no_launch_that_reads_anothers_result():
     plan = planned(twice, (8,), (16,), (24,))
     assert kernels(plan) == ["bundle", "bundle"]
     assert set(plan.inputs) <= set(plan.launches[0].parameters) - set(plan.launches[1].parameters)
+
+
+def test_a_bundle_stores_its_own_dtype_in_the_memory_of_another():
+    plan = planned(lambda *xs: [x.half() for x in xs], (8,), (16,), (24,), may_overwrite=True)
+    assert kernels(plan) == ["bundle"] and [output.buffer for output in plan.outputs] == plan.inputs
+    (store,) = plan.launches[0].kernel.arguments[1].template[1].stores
+    assert store.buffer.dtype is bz.float16
+
+
+@pytest.mark.parametrize(("shape", "other"), [((8, 64), (8, 64)), ((1,), (1,)), ((8, 64), (64,))])
+def test_many_small_updates_share_a_launch_whether_or_not_they_suit_a_bundle(shape, other):
+    plan = planned(lambda factor, *xs: [x * factor for x in xs], other, *[shape] * 16, may_overwrite=True)
+    assert len(plan.launches) == 1
 
 
 def test_a_temporary_lies_only_in_an_output_that_is_large_enough_and_written_after_it():
@@ -85,6 +98,7 @@ def test_a_convolution_is_offered_on_its_padded_image():
     [
         lambda a, b: (a @ b).relu(),
         lambda a, b: a @ b + a[:, :1],
+        lambda a, b: a @ b + b[a[0, :1].long()],
         lambda a, b: a[8:] @ b,
         lambda a, b: (a @ b).half().float(),
         lambda a, b: a[:64] @ b[:, :64],
@@ -92,6 +106,17 @@ def test_a_convolution_is_offered_on_its_padded_image():
 )
 def test_other_products_are_not_offered(function):
     assert not any(launch.offer for launch in planned(function, (704, 520), (520, 904)).launches)
+
+
+def test_a_library_that_fails_loses_with_a_warning():
+    def fail(*_):
+        raise bz.DeviceError("It failed.")
+
+    plan, libraries = planned(bz.matmul, (704, 520), (520, 904)), SimpleNamespace(solvers=lambda problem: [fail])
+    handover = Handover(libraries, None, plan, np.arange(100), [0])
+    with pytest.warns(RuntimeWarning, match="It failed"):
+        handover.race(0, None)
+    assert not handover.winners and not handover.unraced
 
 
 def test_a_library_gives_back_the_products_whose_operands_keep_moving(monkeypatch):

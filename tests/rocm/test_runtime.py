@@ -217,6 +217,13 @@ def test_every_family_gives_the_cpus_results(name):
         np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-5 * np.abs(expected).max(), strict=True)
 
 
+def test_many_tensors_change_their_dtype_in_place():
+    numbers = [np.arange(size, dtype=np.int32) for size in (8, 300, 1028)]
+    tensors = [bz.tensor(each, device="rocm") for each in numbers]
+    tensors = [x.float() / 2 for x in tensors]
+    assert all(np.array_equal(x.numpy(), each / 2) for x, each in zip(tensors, numbers, strict=True))
+
+
 def bad_lookup():
     return bz.nn.functional.embedding(bz.tensor([1, 2], device="rocm") * 5, bz.ones(4, 3, device="rocm"))
 

@@ -195,7 +195,7 @@ class _Binding:
     def finish(self) -> int:
         """Queues the launches. Index checks are looked at later, so that Python need not wait now."""
         executable, tasks = self.executable, self.sizes.tasks
-        if executable.handover is not None and executable.runs == HOT_RUN:
+        if executable.handover is not None and executable.runs >= HOT_RUN and executable.handover.unraced:
             self._race(executable.handover)
         if executable.leading:
             for position in self._left()[: max(executable.leading - len(self.launched), 0)]:

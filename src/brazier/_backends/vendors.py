@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import warnings
 from collections.abc import Callable, Collection
 from types import SimpleNamespace
 from typing import Any, Protocol
@@ -11,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from brazier._core import settings
+from brazier._core.errors import DeviceError
 from brazier._fusion.planner import Plan
 from brazier._ops.op import Array
 from brazier._runtime import autotune
@@ -44,6 +46,7 @@ class Handover:
             for position, each in enumerate(plan.launches)
             if each.offer is not None
         }
+        self.unraced = set(self._places)
         self.winners: dict[int, Queuer] = {}
 
     def _queuer(self, position: int, solver: Solver) -> Queuer:
@@ -51,13 +54,17 @@ class Handover:
 
     def race(self, position: int, own: Queuer) -> None:
         """On the real data, so all earlier launches must be queued. No operand of an offer is also its result."""
-        if (offer := self._launches[position].offer) is None:
+        if position not in self.unraced or (offer := self._launches[position].offer) is None:
             return
+        self.unraced.remove(position)  # First, so that a race which raises is not tried again.
         try:
             choices = [own, *[self._queuer(position, each) for each in self._libraries.solvers(offer.problem)]]
             for rival in choices[1:]:
                 rival([])  # It loads its code now, and not while it is timed.
         except NotImplementedError:
+            return
+        except DeviceError as error:
+            warnings.warn(f"{error} Brazier's own kernel takes this product.", RuntimeWarning, stacklevel=1)
             return
         problem, numbers = f"{self._context.name}, {self._libraries.versions}: {offer.problem}", range(len(choices))
         if settings.CHECK_TUNING:

@@ -79,6 +79,8 @@ class Printer(LanePrinter):
     """Prints one kernel. The instruction `op` is printed by the method `print_op`."""
 
     device: ClassVar[str]
+    #: What keeps each thread from copying an argument that is indexed at run time.
+    unchanging: ClassVar[str] = ""
     #: The instructions that are one call of a function in a header.
     calls: ClassVar[dict[str, str]] = {
         "barrier": "__syncthreads",
@@ -126,7 +128,7 @@ class Printer(LanePrinter):
         # The braces keep a jump from passing a declaration in the label's scope.
         body = ["{", *self.lines, "} task_done:;"] if _RETURN in self.lines else self.lines
         bounds = f"{function.threads}, {self.occupancy()}" if function.resident else function.threads
-        words = f"Words<{self.given_words}>" if self.given_words else "i64* __restrict__"
+        words = f"{self.unchanging}Words<{self.given_words}>" if self.given_words else "i64* __restrict__"
         lines = [
             *self.headers(),
             "extern __shared__ __align__(1024) u8 shared[];",

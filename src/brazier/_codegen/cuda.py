@@ -11,7 +11,7 @@ _IN_HOPPER_HEADER = ("open_gate", "await_phase", "publish_shared", "arrive", "ar
 
 
 class CudaPrinter(Printer):
-    device = "cuda"
+    device, unchanging = "cuda", "__grid_constant__ "
     calls = Printer.calls | {"warp_barrier": "__syncwarp"} | {name: name for name in _IN_HOPPER_HEADER}
 
     def word(self, position: int | str) -> str:

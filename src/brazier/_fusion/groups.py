@@ -215,12 +215,17 @@ class _Grouping:
         self._depend(home, needs)
 
     def _is_update(self, stage: Stage) -> bool:
-        """Whether it is one of many that each replace an input, and wait for at most a factor that they share.
+        """Whether it is one of many that each replace an input, element by element, from inputs and single numbers.
 
         Kept apart, they have one formula whatever their sizes, so the target can bundle them.
         """
-        tensors = {load.attr for load in stage.loads if load.attr.shape}
-        return stage.kind == "map" and all(x.op is INPUT for x in tensors) and not tensors.isdisjoint(self.replaced)
+        moving = [load for load in stage.loads if load.args[0].parts()]
+        return (
+            any(load.attr in self.replaced for load in moving)
+            and stage.kind == "map"
+            and all(isinstance(size, int) for size in stage.node.shape)
+            and all(x.attr.op is INPUT and len(x.args) == 1 and x.args[0].equals(stage.index) for x in moving)
+        )
 
     def _beside_a_stranger(self, stage: Stage, needs: list[Group]) -> Group | None:
         group = self.small.get(_outline(stage))

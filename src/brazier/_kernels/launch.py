@@ -35,6 +35,13 @@ class Scalar(NamedTuple):
     dtype: DType
 
 
+class View(NamedTuple):
+    """A buffer as elements of some dtype. A result may have taken over the memory of another dtype."""
+
+    buffer: Buffer
+    dtype: Any
+
+
 class Runtime:
     """An integer that is not worth a kernel of its own, such as the offset of a slice."""
 
@@ -68,18 +75,15 @@ class TensorMap(NamedTuple):
     box: tuple[int, ...]
 
 
-class Rows(NamedTuple):
-    """Like arguments for several pieces of work. Inside a kernel it is a function from a row's number to that row.
+class Cases(NamedTuple):
+    """Arguments that differ only in their parameters. Inside a kernel it is a function from a number to that case."""
 
-    They must differ only in their parameters.
-    """
-
-    rows: Sequence[Any]
+    each: Sequence[Any]
 
 
-class _Rows(NamedTuple):
-    row: Any
-    #: The position of the first row's parameters, and how many each row has.
+class _Cases(NamedTuple):
+    template: Any
+    #: The position of the first case's parameters, and how many each case has.
     first: int
     width: int
 
@@ -110,8 +114,8 @@ class Kernel(NamedTuple):
                 return read(x.position, x.dtype or dialect.index, beyond)
             if type(x) is _Map:
                 return lang.tensor_map(x.number)
-            if type(x) is _Rows:
-                return lambda number: bound(x.row, x.first + number * x.width)
+            if type(x) is _Cases:
+                return lambda number: bound(x.template, x.first + number * x.width)
             return tuple.__new__(type(x), [bound(item, beyond) for item in x]) if isinstance(x, tuple) else x
 
         with lang.building(self.source.__name__, dialect) as function:
@@ -146,12 +150,12 @@ class Launch(NamedTuple):
     offer: Offer | None = None
 
     def arguments(self) -> tuple[Any, ...]:
-        """What `launch` was given, if that had neither maps nor rows."""
-        given = [Runtime(x) if type(x) is int else x for x in self.parameters]
+        """Those of a launch with neither maps nor `Cases`. Each buffer comes as a `View` of the dtype that is used."""
+        given: list[Any] = [Runtime(x) if type(x) is int else x for x in self.parameters]
 
         def restored(x: Any) -> Any:
             if type(x) is _Parameter:
-                return given[x.position]
+                return View(given[x.position], x.dtype) if x.is_pointer else given[x.position]
             return tuple.__new__(type(x), map(restored, x)) if isinstance(x, tuple) else x
 
         return restored(self.kernel.arguments)
@@ -172,15 +176,15 @@ def launch(source: Callable[..., None], *arguments: Any, tasks: Extent, work: in
             sizes, strides = (tuple(map(position, each)) for each in (x.sizes, x.strides))
             maps.append(TensorMap(position(x.buffer), position(x.offset), sizes, strides, x.box))
             return _Map(len(maps) - 1)
-        if kind is Rows:
-            rows, first = [launch(source, row, tasks=0, work=0) for row in x.rows], len(values)
-            assert all(row.kernel == rows[0].kernel for row in rows)
-            values.extend(value for row in rows for value in row.parameters)
-            return _Rows(rows[0].kernel.arguments[0], first, len(rows[0].parameters))
-        if kind in (Buffer, Scalar, Varying, Runtime):
+        if kind is Cases:
+            cases, first = [launch(source, case, tasks=0, work=0) for case in x.each], len(values)
+            assert all(case.kernel == cases[0].kernel for case in cases)
+            values.extend(value for case in cases for value in case.parameters)
+            return _Cases(cases[0].kernel.arguments[0], first, len(cases[0].parameters))
+        if kind in (Buffer, View, Scalar, Varying, Runtime):
             if x not in parameters:
-                parameters[x] = _Parameter(len(values), getattr(x, "dtype", None), kind is Buffer)
-                values.append(x.value if kind is Runtime else x)
+                parameters[x] = _Parameter(len(values), getattr(x, "dtype", None), kind in (Buffer, View))
+                values.append(x.value if kind is Runtime else x.buffer if kind is View else x)
             return parameters[x]
         return tuple.__new__(kind, map(lifted, x)) if isinstance(x, tuple) else x
 

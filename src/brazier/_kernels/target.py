@@ -89,8 +89,11 @@ class Target(ABC):
     def contraction(self, product: Product, epilogue: Program) -> Launch:
         """The launch of a matrix product and the program that follows it."""
 
-    def bundled(self, launches: Sequence[Launch], lasting: set[Buffer]) -> list[tuple[Launch, list[int]]]:
-        """Launches that do the same, each with the positions of those it stands for. `lasting` is no temporary."""
+    def bundled(self, launches: Sequence[Launch], outside: set[Buffer]) -> list[tuple[Launch, list[int]]]:
+        """Launches that do the same work, each with the positions of those that it stands for.
+
+        `outside` has the plan's inputs and outputs.
+        """
         return [(each, [position]) for position, each in enumerate(launches)]
 
 

@@ -40,7 +40,7 @@ _known_dims = functools.lru_cache(1 << 10)(wrap_dims)
 @native
 def _dims(op: Op, x: Tensor, dim: Dims) -> tuple[int, ...]:
     find = _known_dims if dim is None or type(dim) is int else wrap_dims
-    return find(op.name, dim, len(x._spec.shape))
+    return find(op.name, dim, len(x.shape))
 
 
 @native

@@ -11,7 +11,7 @@ from brazier import _lang as lang
 from brazier._core.sizes import ceil_div
 from brazier._kernels.evaluation import Point
 from brazier._kernels.gpu.loops import loops, widest_vector
-from brazier._kernels.launch import Buffer, Launch, Rows, Runtime, launch
+from brazier._kernels.launch import Buffer, Cases, Launch, Runtime, launch
 from brazier._kernels.program import Program
 from brazier._lang import Value, unroll
 
@@ -35,7 +35,7 @@ def bundle(count: Value, members: Any, lanes: int) -> None:
             start.across(0, first, lanes).store(program.stores)
 
 
-def _member(each: Launch, lasting: set[Buffer]) -> Program | None:
+def _member(each: Launch, outside: set[Buffer]) -> Program | None:
     """One that writes a temporary is left alone, since in a bundle that could no longer reuse another's memory."""
     if each.kernel.source is not loops:
         return None
@@ -43,7 +43,7 @@ def _member(each: Launch, lasting: set[Buffer]) -> Program | None:
     if list(map(type, outer)) != [int] or inner or scatters or any(step.kind == "checked" for step in steps):
         return None
     program = each.arguments()[0]
-    return program if all(store.buffer in lasting for store in program.stores) else None
+    return program if all(store.buffer.buffer in outside for store in program.stores) else None
 
 
 def _rounds(members: dict[int, Program]) -> list[list[int]]:
@@ -52,8 +52,8 @@ def _rounds(members: dict[int, Program]) -> list[list[int]]:
     touched: dict[Buffer, int] = {}
     alike: defaultdict[tuple[Any, ...], list[int]] = defaultdict(list)
     for position, program in members.items():
-        writes = [store.buffer for store in program.stores]
-        reads = [step.attr[0] for step in program.steps if step.kind == "load"]
+        writes = [store.buffer.buffer for store in program.stores]
+        reads = [step.attr[0].buffer for step in program.steps if step.kind == "load"]
         turn = 1 + max([*[touched.get(x, 0) for x in writes], *[written.get(x, 0) for x in reads]])
         written.update(dict.fromkeys(writes, turn))
         touched.update({x: max(turn, touched.get(x, 0)) for x in (*writes, *reads)})
@@ -62,26 +62,26 @@ def _rounds(members: dict[int, Program]) -> list[list[int]]:
     return [alike[key] for key in sorted(alike, key=lambda key: key[0])]
 
 
-def _joined(programs: Sequence[Program]) -> Launch:
+def _bundle_of(programs: Sequence[Program]) -> Launch:
     lanes = widest_vector(programs[0], 0)
     tasks = [ceil_div(program.outer[0], _TURNS * _THREADS * lanes) for program in programs]
-    rows = [
+    cases = [
         (Runtime(first), program._replace(outer=(Runtime(program.outer[0]),)))
         for first, program in zip(itertools.accumulate(tasks, initial=0), programs, strict=False)
     ]
     work = sum(program.work() for program in programs)
-    return launch(bundle, Runtime(len(rows)), Rows(rows), lanes, tasks=sum(tasks), work=work, threads=_THREADS)
+    return launch(bundle, Runtime(len(cases)), Cases(cases), lanes, tasks=sum(tasks), work=work, threads=_THREADS)
 
 
-def bundled(launches: Sequence[Launch], lasting: set[Buffer]) -> list[tuple[Launch, list[int]]]:
+def bundled(launches: Sequence[Launch], outside: set[Buffer]) -> list[tuple[Launch, list[int]]]:
     """See `Target.bundled`."""
     result: list[tuple[Launch, list[int]]] = []
-    found = enumerate(_member(each, lasting) for each in launches)
+    found = enumerate(_member(each, outside) for each in launches)
     for are_members, run in itertools.groupby(found, key=lambda pair: pair[1] is not None):
         members: dict[int, Any] = dict(run)
         for positions in _rounds(members) if are_members else [list(members)]:
             if are_members and len(positions) >= _FEWEST:
-                result.append((_joined([members[position] for position in positions]), positions))
+                result.append((_bundle_of([members[position] for position in positions]), positions))
             else:
                 result += [(launches[position], [position]) for position in positions]
     return result

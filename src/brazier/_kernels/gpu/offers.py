@@ -41,7 +41,7 @@ def _fills_a_buffer(epilogue: Program) -> bool:
 
 def _bias(epilogue: Program) -> list[Any] | None:
     """The buffer that is added to each row of the product, if any. None if the epilogue does anything else."""
-    (store,), steps, axes = epilogue.stores, epilogue.steps, range(len(epilogue.outer))
+    (store,), steps = epilogue.stores, epilogue.steps
 
     def uncast(position: int) -> Step:
         step = steps[position]
@@ -55,8 +55,9 @@ def _bias(epilogue: Program) -> list[Any] | None:
     if value.kind != "apply" or value.attr[0] is not add or terms.keys() != {"product", "load"}:
         return None
     (index, *mask), (buffer, offset) = terms["load"].args, terms["load"].attr
-    runs_along_row = [epilogue.stride(index, axis) for axis in axes] == [*[0] * (len(axes) - 1), 1]
-    return [buffer] if runs_along_row and not mask and offset == 0 and buffer.dtype is store.buffer.dtype else None
+    parts = [steps[part] for part in steps[index].args]
+    is_column = parts == [Step("axis", None, attr=len(epilogue.outer) - 1)] and steps[index].attr == (0, (1,))
+    return [buffer] if is_column and not mask and offset == 0 and buffer.dtype is store.buffer.dtype else None
 
 
 def _gemm(product: Product, dtype: DType, has_bias: bool) -> Gemm | None:

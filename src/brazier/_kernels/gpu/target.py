@@ -135,8 +135,9 @@ class GpuTarget(Target):
 
     def _staged(self, program: Program, layout: Layout) -> Layout:
         """Keeps a long row in shared memory, if two fit. One block then computes while the other reads."""
-        loads, length = loops.rereads(program), numel(program.inner)
-        if not (loads and self._gpu.capability and layout.teams == 1 and isinstance(length, int)):
+        length = numel(program.inner)
+        is_long_row = self._gpu.capability and layout.teams == 1 and isinstance(length, int)
+        if not (is_long_row and (loads := loops.rereads(program))):
             return layout
         if length * sum(program.steps[n].attr[0].dtype.itemsize for n in loads) > self._gpu.shared_bytes // 2 - 4096:
             return layout
@@ -154,8 +155,8 @@ class GpuTarget(Target):
         newest = products.on_warpgroups(*arguments) if self._gpu.has_warpgroups(product.a.buffer.dtype) else None
         return newest or products.on_warps(*arguments)
 
-    def bundled(self, launches: Sequence[Launch], lasting: set[Buffer]) -> list[tuple[Launch, list[int]]]:
-        return (bundles.bundled if self._gpu.has_addresses else super().bundled)(launches, lasting)
+    def bundled(self, launches: Sequence[Launch], outside: set[Buffer]) -> list[tuple[Launch, list[int]]]:
+        return (bundles.bundled if self._gpu.has_addresses else super().bundled)(launches, outside)
 
 
 def _with_full_mask(query: Any, key: Any, value: Any, scale: Any, *mask: Any) -> list[Any]:

@@ -20,7 +20,7 @@ from brazier._kernels.target import Results, Routine
 from brazier._lang import WARP
 
 #: By what a block owns, and whether heads are wider than 64.
-WARPGROUP_BLOCKS = {
+_WARPGROUP_BLOCKS = {
     ("forward", False): (64, 64, 4, 3),
     ("forward", True): (128, 64, 8, 2),
     ("queries", False): (64, 64, 4, 3),
@@ -136,7 +136,7 @@ class Attention(Routine):
             # Small work is a matter of latency: few steps, and all blocks at once.
             return (128, 128, 8, 0) if lines > 64 * self._gpu.processors else (64, 128, 4, 0)
         if units == "warpgroups":
-            return WARPGROUP_BLOCKS[role, depth > 64] if is_large else (64, 64, 4, 0)
+            return _WARPGROUP_BLOCKS[role, depth > 64] if is_large else (64, 64, 4, 0)
         if units == "warps" and role == "forward":
             return 128 if is_large else 64, 64 if depth <= 64 or not is_large else 32, 4, 0
         plain = self._plain_blocking(role, depth) if units == "arithmetic" else None

@@ -164,16 +164,16 @@ def finish(
 
 def give(problem: Problem, out: Operand, batch: list[Expr], first: Expr, count: Expr, totals: Fragments) -> None:
     start, pitch = line_of(out.place, batch), out.place.strides[-2]
-    # Only tensor cores are so fast that the stores matter.
-    in_pieces = out.depth // 32 * 4 if problem.units != "arithmetic" and out.is_aligned else 0
+    # So many fragments go in whole pieces. Only tensor cores are so fast that the stores matter.
+    whole = out.depth // 32 * 4 if problem.units != "arithmetic" and out.is_aligned else 0
     for m, line in enumerate(totals):
         rows = rows_of(problem, first, m)
         for at in (0, 2):
             row, is_inside = start + rows[at] * pitch, rows[at] < count
             pairs = [lang.shuffle(total, total, (at, at + 1)) for total in line]
-            for n in range(0, in_pieces, 4):
+            for n in range(0, whole, 4):
                 (row + (tiles.lane() & 3) * 8).store(8 * n, _piece(pairs[n : n + 4], start.dtype), is_inside)
-            for n, pair in list(enumerate(pairs))[in_pieces:]:
+            for n, pair in list(enumerate(pairs))[whole:]:
                 column = columns_of(0, n)[0] + (lang.ramp(2) if out.depth % 2 else 0)
                 row.store(column, pair, is_inside & (column < out.depth))
 
