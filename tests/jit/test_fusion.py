@@ -71,12 +71,12 @@ def with_gradients(device, shapes):
 
 
 @pytest.mark.parametrize("optimizer", [bz.optim.Adam, bz.optim.AdamW])
-def test_adam_is_one_launch_for_each_parameter(optimizer, jit_device):
+def test_adam_is_one_launch_for_each_parameter_or_for_all(optimizer, jit_device):
     step = optimizer(with_gradients(jit_device, [(30, 20), (20,), (5, 4, 3)])).step
     for _ in range(3):
         with counting() as grown:
             step()
-        assert grown["launched"] == 3
+        assert grown["launched"] == (1 if bz.device(jit_device).type in ("cuda", "rocm") else 3)
 
 
 def extra_bytes(action, monkeypatch):

@@ -71,6 +71,12 @@ def test_sums_that_wait_for_later_steps_are_right(device):
         assert_close(actual.cpu().numpy(), expected.numpy(), summed=True, slack=20)
 
 
+def test_a_sum_does_not_wait_in_the_kernel_that_makes_its_operand(jit_device, monkeypatch):
+    monkeypatch.setattr(bz.empty(0, device=jit_device).device._backend.target, "postpones_sums", True)
+    actual, expected = ((x - x.amin(0)).sum(1) for x in (normal(device, 7, 7) for device in (jit_device, "numpy")))
+    assert_close(actual.cpu().numpy(), expected.numpy(), summed=True)
+
+
 def test_a_gpu_launches_the_sums_of_several_steps_together():
     counts = []
     for postpones in (False, True):

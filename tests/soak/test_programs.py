@@ -3,6 +3,8 @@
 import pytest
 
 import brazier as bz
+from brazier._kernels.gpu.hardware import Gpu
+from brazier._kernels.gpu.target import GpuTarget
 from tests.conformance.programs import check
 from tests.jit import test_sizes
 from tests.jit.families import FAMILIES
@@ -24,6 +26,18 @@ def test_random_programs_agree_with_numpy(seeds, strays):
     for seed in seeds:
         check(seed, "cpu")
         assert not strays, f"seed {seed}"
+
+
+@pytest.mark.parametrize("seeds", BATCHES[:50])
+def test_random_programs_agree_when_planned_as_for_a_gpu(seeds, monkeypatch):
+    """Real GPUs are scarce, so the cpu device runs the choices that only their planner makes."""
+    backend = bz.empty(0, device="cpu").device._backend
+    for name in ("small_stage", "gathers_pieces", "postpones_sums", "fewest_updates", "lends_outputs"):
+        monkeypatch.setattr(backend.target, name, getattr(GpuTarget(Gpu("Hopper", 90, 132, 227 << 10)), name))
+    monkeypatch.setattr(backend, "_plans", None)
+    backend.forget_plans()
+    for seed in seeds:
+        check(seed, "cpu")
 
 
 @pytest.mark.soak

@@ -231,6 +231,7 @@ class _Grouping:
         group = self.small.get(_outline(stage))
         if (
             group is None
+            or group in needs
             or stage.is_plain_copy
             or (not stage.is_whole and not self.gathers_pieces)
             or not (_has_all(group, needs) or (self.postpones_sums and stage.kind == "reduce" and not group.is_needed))
