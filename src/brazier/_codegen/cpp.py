@@ -20,7 +20,7 @@ from brazier._core import dtypes
 from brazier._core.dtypes import DType, Number
 from brazier._core.errors import KernelError
 from brazier._core.sizes import round_up
-from brazier._lang.ir import Block, Function, Instruction
+from brazier._lang.ir import Block, Function, Instruction, walk
 
 SYMBOL = "kernel"
 
@@ -128,7 +128,9 @@ class Printer(LanePrinter):
         # The braces keep a jump from passing a declaration in the label's scope.
         body = ["{", *self.lines, "} task_done:;"] if _RETURN in self.lines else self.lines
         bounds = f"{function.threads}, {self.occupancy()}" if function.resident else function.threads
-        words = f"{self.unchanging}Words<{self.given_words}>" if self.given_words else "i64* __restrict__"
+        # Other kernels go without the qualifier, since NVRTC 13.0 never finishes some that have it.
+        qualifier = self.unchanging * any(each.op == "param" and bool(each.args) for each in walk(function.body))
+        words = f"{qualifier}Words<{self.given_words}>" if self.given_words else "i64* __restrict__"
         lines = [
             *self.headers(),
             "extern __shared__ __align__(1024) u8 shared[];",
