@@ -58,7 +58,7 @@ class Table:
 
     def places(self, launch: Launch) -> list[int]:
         """Where each of a launch's parameters is."""
-        words = [self._hosts.get(word, word) if type(word) is Buffer else word for word in launch.parameters]
+        words = [self._hosts.get(word, word) for word in launch.parameters]
         for word in words:
             if word not in self._places:
                 assert not isinstance(word, Buffer | Scalar)

@@ -138,16 +138,14 @@ class Point:
         wanted = lang.fold_lanes(mask, operator.or_)
         return choose(wanted, lambda: pointer.load(place, lanes, tail), lambda: False)
 
-    def unwidened(self, position: int) -> Value:
-        """What a load without a mask reads, in the buffer's own dtype."""
+    def unwidened(self, position: int, distance: int = 0) -> Value:
+        """What a load without a mask reads so many elements further on, in the buffer's own dtype."""
         step = self.program.steps[position]
-        return self._load(step.attr[0] + step.attr[1], self._known(step.args[0]))
+        return self._load(step.attr[0] + step.attr[1] + distance, self._known(step.args[0]))
 
     def load_beyond(self, position: int, distance: int) -> Value:
         """What a load without a mask would give so many elements further on."""
-        step = self.program.steps[position]
-        pointer = step.attr[0] + step.attr[1] + distance
-        return self._load(pointer, self._known(step.args[0])).to(step.dtype.widened)
+        return self.unwidened(position, distance).to(self.program.steps[position].dtype.widened)
 
     def store(self, stores: Iterable[Store]) -> None:
         """Everything is read before anything is written, because an output may lie where an input does."""

@@ -79,8 +79,9 @@ def bundled(launches: Sequence[Launch], outside: set[Buffer]) -> list[tuple[Laun
     found = enumerate(_member(each, outside) for each in launches)
     for are_members, run in itertools.groupby(found, key=lambda pair: pair[1] is not None):
         members: dict[int, Any] = dict(run)
-        for positions in _rounds(members) if are_members else [list(members)]:
-            if are_members and len(positions) >= _FEWEST:
+        may_bundle = are_members and len(members) >= _FEWEST
+        for positions in _rounds(members) if may_bundle else [list(members)]:
+            if may_bundle and len(positions) >= _FEWEST:
                 result.append((_bundle_of([members[position] for position in positions]), positions))
             else:
                 result += [(launches[position], [position]) for position in positions]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
 import os
 from typing import Any
 
@@ -33,11 +32,3 @@ def plain(name: str, arguments: int) -> Any:
     """A driver function as plain C. The bindings run Python code after a call, which takes time and Ctrl-C can end."""
     library = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
     return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * arguments)((name, library))
-
-
-@native
-def queue(receipts: list[Any], function: Any, *args: int) -> None:
-    """Calls a `plain` function and appends to `receipts` in one step, which Ctrl-C cannot split."""
-    receipts.extend(itertools.starmap(function, (args,)))
-    if receipts[-1]:
-        require_success(receipts.pop())

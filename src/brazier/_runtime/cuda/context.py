@@ -12,8 +12,8 @@ from cuda.bindings import driver
 from brazier._core.errors import DeviceError
 from brazier._core.native import native
 from brazier._runtime.cuda import tensor_maps
-from brazier._runtime.cuda.calls import checked, plain, queue, require_success
-from brazier._runtime.driver.context import Code, Context, Handle, Progress
+from brazier._runtime.cuda.calls import checked, plain, require_success
+from brazier._runtime.driver.context import Code, Context, Handle, Progress, queue
 from brazier._runtime.pool import Allocation
 
 _ATTRIBUTE = driver.CUdevice_attribute
@@ -109,7 +109,7 @@ class CudaContext(Context):
         config = self._config
         config.gridDimX, config.blockDimX, config.sharedMemBytes = blocks, code.threads, code.shared_bytes
         config.numAttrs = int(code.overlaps and self.capability >= 90)
-        queue(receipts, self._launch, config.getPtr(), code.function, arguments, 0)
+        queue(receipts, require_success, self._launch, config.getPtr(), code.function, arguments, 0)
 
     @functools.cached_property
     def _config(self) -> Any:
@@ -136,7 +136,7 @@ class CudaContext(Context):
                 driver.cuGraphDestroy(graph)
 
     def replay(self, graph: Handle, receipts: list[Any]) -> None:
-        queue(receipts, self._launch_graph, int(graph.raw), int(self.stream))
+        queue(receipts, require_success, self._launch_graph, int(graph.raw), int(self.stream))
 
     def time(self, launches: Sequence[Callable[[list[Any]], None]], progress: Progress) -> list[float]:
         """They run as a graph, so that none waits for Python."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import os
 import weakref
 from abc import ABC, abstractmethod
@@ -19,6 +20,14 @@ import numpy as np
 from brazier._core.errors import DeviceError
 from brazier._core.native import native
 from brazier._runtime.pool import Allocation
+
+
+@native
+def queue(receipts: list[Any], check: Callable[[int], None], function: Any, *args: Any) -> None:
+    """Calls a C function, and no Python code runs before its receipt is appended. `check` raises for a failure."""
+    receipts.extend(itertools.starmap(function, (args,)))
+    if receipts[-1]:
+        check(receipts.pop())
 
 
 class Handle:

@@ -9,19 +9,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from brazier._core.errors import DeviceError, KernelError
-from brazier._runtime.driver.context import Code, Context, Handle, Progress
+from brazier._runtime.driver.context import Code, Context, Handle, Progress, queue
 from brazier._runtime.hip.bindings import Constant, check, library, result_of
 from brazier._runtime.pool import Allocation
 
 #: HIP's limit on the threads of all blocks of a launch.
 _MAX_GRID_THREADS = (1 << 32) - 1
-
-
-def _queue(receipts: list[Any], function: Any, *args: Any) -> None:
-    """No Python code runs between the call and its receipt."""
-    receipts.extend(itertools.starmap(function, (args,)))
-    if receipts[-1]:
-        check(receipts.pop())
 
 
 @functools.cache
@@ -111,7 +104,7 @@ class HipContext(Context):
     def launch(self, code: Code, blocks: int, arguments: int, receipts: list[Any]) -> None:
         """Blocks beyond `_MAX_GRID_THREADS` are left out, so a kernel with that many must run on any grid."""
         sizes = (min(blocks, _MAX_GRID_THREADS // code.threads), 1, 1, code.threads, 1, 1, code.shared_bytes)
-        _queue(receipts, self._hip.hipModuleLaunchKernel, code.function, *sizes, self.stream, arguments, None)
+        queue(receipts, check, self._hip.hipModuleLaunchKernel, code.function, *sizes, self.stream, arguments, None)
 
     def capture(self, launch_all: Callable[[], None]) -> Handle:
         hip, graph = self._hip, ctypes.c_void_p()
@@ -127,7 +120,7 @@ class HipContext(Context):
                 hip.hipGraphDestroy(graph)
 
     def replay(self, graph: Handle, receipts: list[Any]) -> None:
-        _queue(receipts, self._hip.hipGraphLaunch, graph.raw, self.stream)
+        queue(receipts, check, self._hip.hipGraphLaunch, graph.raw, self.stream)
 
     def time(self, launches: Sequence[Callable[[list[Any]], None]], progress: Progress) -> list[float]:
         """HIP cannot time the events of a graph. So a short kernel's figure includes the wait for Python."""

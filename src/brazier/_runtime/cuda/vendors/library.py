@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
+import functools
 from typing import Any
 
 from cuda import pathfinder
 
 from brazier._core.errors import DeviceError
+from brazier._runtime.driver.context import queue
 
 #: What cuBLAS recommends for compute capability 9.0.
 WORKSPACE_BYTES = 32 << 20
@@ -30,10 +31,6 @@ class Library:
         self._name, self._unsupported = name, unsupported
         self.version: int = self._raw[f"{name}GetVersion"]()
 
-    def _statuses(self, function: str, args: tuple[Any, ...]) -> Any:
-        words = [ctypes.c_int64(x) if isinstance(x, int) else x for x in args]
-        return itertools.starmap(getattr(self._raw, self._name + function), [words])
-
     def _require_success(self, function: str, status: int) -> None:
         if status in self._unsupported:
             raise NotImplementedError(f"{self._name}{function} does not support this problem.")
@@ -41,7 +38,7 @@ class Library:
             raise DeviceError(f"cuda: {self._name}{function} failed with status {status}.")
 
     def call(self, function: str, *args: Any) -> None:
-        self._require_success(function, next(self._statuses(function, args)))
+        self.queue([], function, *args)
 
     def create(self, function: str, *args: Any) -> ctypes.c_void_p:
         """The handle that a function gives through its first argument."""
@@ -49,7 +46,6 @@ class Library:
         return handle
 
     def queue(self, receipts: list[Any], function: str, *args: Any) -> None:
-        """Makes a call and appends to `receipts` in one step, which Ctrl-C cannot split."""
-        receipts.extend(self._statuses(function, args))
-        if receipts[-1]:
-            self._require_success(function, receipts.pop())
+        words = [ctypes.c_int64(x) if isinstance(x, int) else x for x in args]
+        check = functools.partial(self._require_success, function)
+        queue(receipts, check, getattr(self._raw, self._name + function), *words)
