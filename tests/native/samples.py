@@ -139,6 +139,11 @@ def direct_calls(x, y, notes):
     return callee(x), callee() if x == 3 else None
 
 
+def direct_calls_with_stars(x, y, notes):
+    notes.append((callee(1, 2, *x), (y, [y], *x), callee(1, 2, [y], *x)))
+    return callee(1, 2, *x, *y), callee(1, *y)
+
+
 def lookups(x, y, notes):
     notes.append((isinstance(x, float), isinstance(y, object), isinstance(Derived(), Slotted), len(range(9000))))
     for table in ({1: [x]}, collections.OrderedDict({1: [x]})):

@@ -136,14 +136,18 @@ class _Executable:
         else:
             self.context.launch(self.codes[position], max(blocks, 1), self._arguments_at + 8 * position, receipts)
 
+    @native
     def graph(self, tasks: Sequence[int]) -> Handle:
         """Of all launches but the leading ones."""
         held = () if self.handover is None else self.handover.addresses(self.graphs)
         if held not in self.graphs:
-            self.grids = list(tasks)
-            self.graphs = {each: graph for each, graph in self.graphs.items() if len(each) == len(held)}
-            self.graphs[held] = self.context.capture(self._launch_rest)
+            self._capture(held, tasks)
         return self.graphs[held]
+
+    def _capture(self, held: Addresses, tasks: Sequence[int]) -> None:
+        self.grids = list(tasks)
+        self.graphs = {each: graph for each, graph in self.graphs.items() if len(each) == len(held)}
+        self.graphs[held] = self.context.capture(self._launch_rest)
 
     def _launch_rest(self) -> None:
         for position in range(self.leading, len(self.grids)):
@@ -201,7 +205,8 @@ class _Binding:
             for position in self._left()[: max(executable.leading - len(self.launched), 0)]:
                 executable.launch(position, tasks[position], self.launched)
             executable.context.place(executable.context.checked)
-        if _TOO_FEW_FOR_A_GRAPH < len(tasks) - executable.leading == len(self._left()) and executable.runs > 1:
+        following = len(tasks) - executable.leading
+        if following > _TOO_FEW_FOR_A_GRAPH and following == len(self._left()) and executable.runs > 1:
             executable.context.replay(executable.graph(tasks), self.replayed)
         for position in self._left():
             executable.launch(position, tasks[position], self.launched)

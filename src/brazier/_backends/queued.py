@@ -66,7 +66,7 @@ class QueuedBackend(StreamBackend):
             self._lead = 0.0
             RecordingBackend.synchronize(self)
             self.wait()
-            if self._unverified is not None and (failures := self._verify()):
+            if failures := self._verify():
                 raise IndexError(*failures[0].args)
 
     @native
@@ -77,14 +77,14 @@ class QueuedBackend(StreamBackend):
 
     @native
     def _before_start(self, trace: Trace) -> None:
-        if self._unverified is not None:
-            self._verify()
+        self._verify()
         if trace in self._spoiled:
             raise self._spoiled[trace]
 
+    @native
     def _retire(self, trace: Trace) -> None:
         self._spoiled.pop(trace, None)
-        super()._retire(trace)
+        StreamBackend._retire(self, trace)
 
     @native
     def _begin(self, trace: Trace) -> tuple[Any, ...]:
@@ -93,6 +93,7 @@ class QueuedBackend(StreamBackend):
             self._unverified = binding, [ref(blocks[home]) for home in binding.table.homes]
         return run
 
+    @native
     def _verify(self) -> list[IndexError]:
         """Waits for the latest run if it checks indices, and spoils whatever depends on a bad one."""
         if self._unverified is None:
@@ -101,6 +102,9 @@ class QueuedBackend(StreamBackend):
             self._execute(self._unfinished)
         failed = self.failed_checks(len(self._unverified[0].sizes.limits))
         (binding, blocks), self._unverified = self._unverified, None
+        return self._spoil(binding, blocks, failed) if failed else []
+
+    def _spoil(self, binding: Any, blocks: list[ref[Block]], failed: list[int]) -> list[IndexError]:
         errors: dict[Block, IndexError] = {}
         for check in failed:
             for held, output in zip(blocks, binding.plan.outputs, strict=True):
@@ -108,7 +112,7 @@ class QueuedBackend(StreamBackend):
                     errors[block] = index_error(binding.plan.checks[check][0], binding.sizes.limits[check])
                     if (value := block.holder()) is not None:
                         value.buffer = errors[block]
-        for trace in self._pending if errors else ():
+        for trace in self._pending:
             trace.limit = 0
             for block in errors.keys() & trace.inputs.keys():
                 self._spoiled[trace] = errors[block]

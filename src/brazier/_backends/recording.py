@@ -207,12 +207,15 @@ class RecordingBackend(Backend):
             trace.lines.append((len(trace.results), profiling.users_line()))
         return trace
 
+    @native
     def _is_worth_cutting(self, trace: Trace, signature: Signature) -> bool:
         """Whether the trace is worth a launch of its own, and the device would otherwise soon have nothing to do."""
         recording = len(trace.log) * _SECONDS_PER_ENTRY
-        next_cut = next((ops for ops in self.early_cuts if ops > trace.heavy_ops), 4 * trace.heavy_ops)
-        is_due = trace.lead <= self.enough_lead * recording * next_cut / trace.heavy_ops
-        return is_due and _SECONDS_WORTH_A_CUT <= trace.seconds <= self.most_work_per_cut * recording
+        if trace.seconds < _SECONDS_WORTH_A_CUT or trace.seconds > self.most_work_per_cut * recording:
+            return False
+        later = [ops for ops in self.early_cuts if ops > trace.heavy_ops]
+        next_cut = later[0] if later else 4 * trace.heavy_ops
+        return trace.lead <= self.enough_lead * recording * next_cut / trace.heavy_ops
 
     def _drop_abandoned(self) -> None:
         """Frees the inputs of the traces that ended threads left behind and that nobody can read."""
@@ -221,6 +224,7 @@ class RecordingBackend(Backend):
             if thread not in living and trace.run is None and all(held() is None for held in trace.results):
                 del self._pending[trace]
 
+    @native
     def _computed(self, value: Value) -> Value:
         if value.buffer is None:
             self._execute(value.trace)
@@ -260,6 +264,6 @@ class RecordingBackend(Backend):
 
     @native
     def _retire(self, trace: Trace) -> None:
-        del self._pending[trace]
+        self._pending.pop(trace)
         # Its own thread may still point at it, and will see that it has run.
         trace.run, trace.inputs = (), {}

@@ -158,13 +158,13 @@ class StreamBackend(RecordingBackend):
 
     # Running
 
+    @native
     def _is_worth_cutting(self, trace: Trace, signature: Signature) -> bool:
         """While sizes change, no new place is cut. Each size that crossed a threshold would compile kernels."""
+        if not RecordingBackend._is_worth_cutting(self, trace, signature):
+            return False
         place = (len(trace.log), signature.form)
-        is_worth = super()._is_worth_cutting(trace, signature)
-        return is_worth and (
-            place in self._cuts or (not self._plans.is_changing(trace) and self._cuts.keep(place, True))
-        )
+        return place in self._cuts or (not self._plans.is_changing(trace) and self._cuts.keep(place, True))
 
     def _advance(self, trace: Trace, *, is_early: bool = False) -> list[Exception]:
         is_recording, self._is_busy = self._is_busy, True

@@ -36,6 +36,10 @@ _METHODS = {("append", 1), ("get", 1), ("setdefault", 2)}
 _UNKNOWN = object()
 
 
+def _has_star(nodes: Sequence[ast.expr]) -> bool:
+    return any(isinstance(node, ast.Starred) for node in nodes)
+
+
 class Expressions(ast.NodeVisitor):
     """`visit` gives an expression's value, and `branch` jumps on its truth."""
 
@@ -271,16 +275,18 @@ class Expressions(ast.NodeVisitor):
         return result
 
     def visit_Tuple(self, node: ast.Tuple) -> Ref:
-        if not any(isinstance(item, ast.Starred) for item in node.elts):
-            return self._filled("new_tuple", node.elts)
+        if _has_star(node.elts[:-1]):
+            return self.out.new("PySequence_Tuple", self.visit_List(node))
         match node.elts:
-            case [*firsts, ast.Starred(ast.ListComp(item, [clause]))] if not clause.ifs and not any(
-                isinstance(each, ast.Starred) for each in firsts
-            ):
+            case [*firsts, ast.Starred(ast.ListComp(item, [clause]))] if not clause.ifs:
                 return self._mapped(firsts, item, clause)
             case [ast.Starred(only)]:
                 return self.out.new("as_tuple", self.visit(only))
-        return self.out.new("PySequence_Tuple", self.visit_List(node))
+            case [*firsts, ast.Starred(last)]:
+                items = [self.visit(each) for each in firsts]
+                source = self.out.new("as_tuple", self.visit(last))
+                return self.out.new("joined_tuple", self.out.array(items), f"i64 {len(items)}", source, using=items)
+        return self._filled("new_tuple", node.elts)
 
     def _mapped(self, firsts: Sequence[ast.expr], item: ast.expr, clause: ast.comprehension) -> Ref:
         """`(*firsts, *[item for ...])`, with no list in between."""
@@ -363,11 +369,11 @@ class Expressions(ast.NodeVisitor):
         keywords: tuple[Any, ...] = tuple(keyword.arg for keyword in node.keywords)
         if known is super:
             raise self.unsupported(node)
-        if None in keywords or any(isinstance(argument, ast.Starred) for argument in node.args):
+        if isinstance(known, FunctionType) and not keywords and (result := self._direct_call(known, node.args)):
+            return result
+        if None in keywords or _has_star(node.args):
             return self._spread_call(node)
         if len(node.args) == 1 and not keywords and (result := self._built_in(known, node.args[0])):
-            return result
-        if isinstance(known, FunctionType) and not keywords and (result := self._direct_call(known, node.args)):
             return result
         is_method = isinstance(node.func, ast.Attribute) and known is _UNKNOWN
         callee = self.visit(node.func.value if is_method else node.func)  # type: ignore[attr-defined]
@@ -378,10 +384,10 @@ class Expressions(ast.NodeVisitor):
         """Of a function that was translated earlier. So such calls cannot recurse, and need not count their depth."""
         out = self.out
         symbol, shape = out.library.bodies.get(callee, ("", None))
-        if shape is None or shape.has_options or not shape.takes(len(nodes)):
+        if shape is None or shape.has_options or not shape.takes(len(nodes)) or _has_star(nodes[: shape.positional]):
             return None
         given = [self.visit(each) for each in nodes[: shape.positional]]
-        rest = [self._filled("new_tuple", nodes[shape.positional :])] if shape.has_rest else []
+        rest = [self.visit_Tuple(ast.Tuple([*nodes[shape.positional :]]))] if shape.has_rest else []
         arguments = [*given, *map(out.constant, shape.defaults[len(given) :]), *rest]
         return out.new(symbol, "ptr null", out.array(arguments), "i64 0", using=arguments)
 

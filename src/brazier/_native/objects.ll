@@ -504,11 +504,14 @@ general:
 define internal i32 @truth(ptr %x) {
   %true = load ptr, ptr @true
   %false = load ptr, ptr @false
+  %none = load ptr, ptr @none
   %is_true = icmp eq ptr %x, %true
   %is_false = icmp eq ptr %x, %false
+  %is_none = icmp eq ptr %x, %none
   %is_bool = or i1 %is_true, %is_false
-  br i1 %is_bool, label %bool, label %general
-bool:
+  %is_known = or i1 %is_bool, %is_none
+  br i1 %is_known, label %known, label %general
+known:
   %result = zext i1 %is_true to i32
   ret i32 %result
 general:
@@ -601,6 +604,22 @@ define internal ptr @longer_tuple(ptr %items, i64 %count, ptr %source) {
 fill:
   %target = call ptr @tuple_items(ptr %tuple)
   call void @copy_references(ptr %target, ptr %items, i64 %count)
+  br label %done
+done:
+  ret ptr %tuple
+}
+
+; `count` items, then those of the tuple `source`.
+define internal ptr @joined_tuple(ptr %items, i64 %count, ptr %source) {
+  %tuple = call ptr @longer_tuple(ptr %items, i64 %count, ptr %source)
+  %has_failed = icmp eq ptr %tuple, null
+  br i1 %has_failed, label %done, label %fill
+fill:
+  %first = call ptr @tuple_items(ptr %tuple)
+  %target = getelementptr ptr, ptr %first, i64 %count
+  %others = call ptr @tuple_items(ptr %source)
+  %gaps = call i64 @size_of(ptr %source)
+  call void @copy_references(ptr %target, ptr %others, i64 %gaps)
   br label %done
 done:
   ret ptr %tuple

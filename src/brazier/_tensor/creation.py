@@ -15,6 +15,7 @@ from brazier._backends.registry import DeviceLike, resolve
 from brazier._core import dtypes
 from brazier._core.dtypes import DType, Number
 from brazier._core.errors import DTypeError, ShapeError
+from brazier._core.native import native
 from brazier._core.shapes import Size
 from brazier._ops import arithmetic
 from brazier._ops.creation import FULL, IOTA
@@ -229,6 +230,7 @@ def empty_like(input: Tensor, **options: Any) -> Tensor:
 
 
 @common_keywords
+@native
 def arange(
     start: Number = 0,
     end: Number | None = None,
@@ -239,12 +241,12 @@ def arange(
     requires_grad: bool = False,
 ) -> Tensor:
     """The numbers from `start` up to but without `end`. With one argument, from 0 up to it."""
-    first, last, stride = (_plain("arange", n) for n in ((0, start, step) if end is None else (start, end, step)))
+    first, last, stride = [_plain("arange", n) for n in ((0, start, step) if end is None else (start, end, step))]
     if dtype in (dtypes.int64, int) and math.isfinite(last - first):  # PyTorch truncates these, not the results.
         first, last, stride = int(first), int(last), int(stride)
     if stride == 0 or not math.isfinite(last - first) or (last - first) * stride < 0:
         raise ShapeError(f"arange: steps of {stride} never get from {first} to {last}. Change the step's sign or size.")
-    whole = not any(isinstance(n, float) for n in (first, last, stride))
+    whole = float not in (type(first), type(last), type(stride))
     count = int(-((first - last) // stride)) if whole else math.ceil((last - first) / stride)
     device = resolve(device)
     steps = apply(IOTA, (Size((count,)), dtypes.int64 if whole else device._widest_float, device))

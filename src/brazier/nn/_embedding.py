@@ -7,6 +7,7 @@ from typing import Any, Self
 from brazier._backends.registry import DeviceLike
 from brazier._core.dtypes import DType
 from brazier._core.errors import ShapeError
+from brazier._core.native import native
 from brazier._tensor.creation import empty
 from brazier._tensor.parameter import Parameter
 from brazier._tensor.tensor import Tensor
@@ -69,6 +70,7 @@ class _Table(Module):
 class Embedding(_Table):
     """A table of vectors, from indices of (...) to (..., embedding_dim). The row `padding_idx` stays zero."""
 
+    @native
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(
             input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse

@@ -47,8 +47,11 @@ class CudaContext(Context):
         self._raw = int(checked(driver.cuDevicePrimaryCtxRetain(device)))
         self._set_current, self._await_stream = plain("cuCtxSetCurrent", 1), plain("cuStreamSynchronize", 1)
         self._launch, self._launch_graph = plain("cuLaunchKernelEx", 4), plain("cuGraphLaunch", 2)
+        self._send, self._receive = plain("cuMemcpyHtoDAsync_v2", 4), plain("cuMemcpyDtoHAsync_v2", 4)
+        self._place, self._await_mark = plain("cuEventRecord", 2), plain("cuEventSynchronize", 1)
         self.enter()
         self.stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        self._raw_stream = int(self.stream)
 
     @native
     def enter(self) -> None:
@@ -58,7 +61,7 @@ class CudaContext(Context):
 
     @native
     def _synchronize(self) -> None:
-        require_success(self._await_stream(int(self.stream)))
+        require_success(self._await_stream(self._raw_stream))
 
     def _check(self, result: Any) -> None:
         checked(result)
@@ -72,27 +75,27 @@ class CudaContext(Context):
 
     def send(self, address: int, host: int, nbytes: int) -> None:
         if nbytes:
-            checked(driver.cuMemcpyHtoDAsync(address, host, nbytes, self.stream))
+            require_success(self._send(address, host, nbytes, self._raw_stream))
 
     def clear(self, address: int, nbytes: int) -> None:
         checked(driver.cuMemsetD8Async(address, 0, nbytes, self.stream))
 
     def receive(self, host: int, address: int, nbytes: int) -> None:
         if nbytes:
-            checked(driver.cuMemcpyDtoHAsync(host, address, nbytes, self.stream))
+            require_success(self._receive(host, address, nbytes, self._raw_stream))
         self.wait()
 
-    def new_mark(self) -> Any:
-        return checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+    def new_mark(self) -> int:
+        return int(checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)))
 
-    def place(self, mark: Any) -> None:
-        checked(driver.cuEventRecord(mark, self.stream))
+    def place(self, mark: int) -> None:
+        require_success(self._place(mark, self._raw_stream))
 
-    def has_passed(self, mark: Any) -> bool:
+    def has_passed(self, mark: int) -> bool:
         return not driver.cuEventQuery(mark)[0]
 
-    def wait_for(self, mark: Any) -> None:
-        checked(driver.cuEventSynchronize(mark))
+    def wait_for(self, mark: int) -> None:
+        require_success(self._await_mark(mark))
 
     def encode_map(self, sizes: tuple[int, ...], strides: tuple[int, ...], box: tuple[int, ...]) -> list[int]:
         return tensor_maps.encode(sizes, strides, box)
@@ -136,7 +139,7 @@ class CudaContext(Context):
                 driver.cuGraphDestroy(graph)
 
     def replay(self, graph: Handle, receipts: list[Any]) -> None:
-        queue(receipts, require_success, self._launch_graph, int(graph.raw), int(self.stream))
+        queue(receipts, require_success, self._launch_graph, int(graph.raw), self._raw_stream)
 
     def time(self, launches: Sequence[Callable[[list[Any]], None]], progress: Progress) -> list[float]:
         """They run as a graph, so that none waits for Python."""
