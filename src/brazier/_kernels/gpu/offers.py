@@ -72,12 +72,7 @@ def _gemm(product: Product, dtype: DType, has_bias: bool) -> Gemm | None:
         Matrices(dtype, (count, rows, columns), (rows * columns, columns, 1)),
         has_bias,
     )
-    return problem if _has_whole_lines(problem.a) and _has_whole_lines(problem.b) else None
-
-
-def _has_whole_lines(x: Matrices) -> bool:
-    (_, rows, columns), (_, down, across) = x.sizes, x.strides
-    return (across == 1 and down >= columns) or (down == 1 and across >= rows)
+    return problem if all(x.is_row_major or x.is_column_major for x in (problem.a, problem.b)) else None
 
 
 def _convolution(product: Product) -> Convolution | None:

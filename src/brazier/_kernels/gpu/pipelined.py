@@ -13,7 +13,7 @@ from brazier._core.shapes import numel
 from brazier._kernels.evaluation import Point
 from brazier._kernels.gpu.contraction import tile_of
 from brazier._kernels.gpu.panels import Gathered, Panels
-from brazier._kernels.gpu.tiles import lane
+from brazier._kernels.gpu.tiles import arrive_for_warp, lane
 from brazier._kernels.program import Program, is_multiple
 from brazier._lang import WARP, WARPGROUP, Expr, Pointer, Value, split, unravel, unroll
 
@@ -113,7 +113,7 @@ def _multiply(ring: _Ring, first_count: Expr, steps: Expr, first_row: Expr, grou
     totals = [lang.constant(0, dtypes.float32, schedule.width // 2) for _ in unroll(bands)]
 
     def release(count: Expr) -> None:
-        if lane() == 0:
+        if lane() == 0:  # Only that lane computes the place.
             lang.arrive(ring.emptied + ring.place(count)[0])
 
     for step in range(steps):
@@ -130,8 +130,8 @@ def _multiply(ring: _Ring, first_count: Expr, steps: Expr, first_row: Expr, grou
         lang.await_products(bands)
         if step > 0:
             release(first_count + step - 1)
-    if schedule.takes_turns and lane() == 0:
-        lang.arrive(ring.turns + (1 - group))
+    if schedule.takes_turns:
+        arrive_for_warp(ring.turns + (1 - group))
     totals = lang.await_products(0, totals)
     release(first_count + steps - 1)
     return totals

@@ -74,6 +74,12 @@ def lane() -> Value:
     return lang.special("thread") & (WARP - 1)
 
 
+@lang.function
+def arrive_for_warp(gate: Pointer) -> None:
+    if lane() == 0:
+        lang.arrive(gate)
+
+
 def left_fragment(tile: Pointer, staging: Staging, line: Expr, k: Expr) -> Value:
     """16 lines by 16 inner positions, as the left operand of the tensor cores."""
     row, low, high = lane() & 7, lane() & 8, (lane() & 16) >> 1

@@ -18,6 +18,14 @@ class Matrices(NamedTuple):
     sizes: Shape
     strides: Shape
 
+    @property
+    def is_row_major(self) -> bool:
+        return self.strides[2] == 1 and self.strides[1] >= self.sizes[2]
+
+    @property
+    def is_column_major(self) -> bool:
+        return self.strides[1] == 1 and self.strides[2] >= self.sizes[1]
+
 
 class Gemm(NamedTuple):
     """The operands are `a`, `b`, the row-major `out` and, if there is one, a bias for its columns in its dtype."""

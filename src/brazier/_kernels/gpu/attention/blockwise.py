@@ -4,7 +4,6 @@ A block keeps some lines of one side in shared memory, and streams the other sid
 such kernels, one that owns queries and one that owns keys, so it needs no atomics and repeats exactly.
 """
 
-import math
 from typing import Any
 
 from brazier import _lang as lang
@@ -12,8 +11,9 @@ from brazier._core import dtypes
 from brazier._core.sizes import round_up
 from brazier._kernels.gpu import tiles
 from brazier._kernels.gpu.attention import scores
+from brazier._kernels.gpu.attention.mapped import MappedTiles
 from brazier._kernels.gpu.attention.scores import Fragments, Operand, Problem, columns_of, rows_of, warp_line, zeros
-from brazier._kernels.gpu.panels import PANEL, Panels
+from brazier._kernels.gpu.panels import PANEL
 from brazier._kernels.gpu.tiles import Matrix, Staging
 from brazier._kernels.launch import Strided
 from brazier._kernels.program import is_multiple
@@ -43,18 +43,14 @@ class _Tile:
         return self.shared + stage * self.staging.size, self.staging, line
 
 
-class _MappedTile:
+class _MappedTile(MappedTiles):
     """The same, as panels that the copy engine fills."""
 
     def __init__(
         self, problem: Problem, operand: Operand, batch: list[Expr], count: Expr, *, is_streamed: bool
     ) -> None:
-        self.source, self.batch, self.depth = operand.mapped, batch, round_up(operand.depth, 16)
-        self.shape = (problem.streamed if is_streamed else problem.owned, round_up(operand.depth, PANEL))
-        self.shared = lang.allocate(operand.place.buffer.dtype, math.prod(self.shape) * (1 + is_streamed))
-
-    def panels(self, stage: Expr = 0) -> Panels:
-        return Panels(self.shared + stage * math.prod(self.shape), *self.shape)
+        super().__init__(operand, problem.streamed if is_streamed else problem.owned, 1 + is_streamed)
+        self.batch = batch
 
 
 def _tiles(problem: Problem, operands: Any, batch: list[Expr], count: Expr, *, is_streamed: bool) -> list[Any]:
@@ -130,9 +126,9 @@ def _request(gates: Any, stage: Expr, wanted: list[tuple[Any, Expr]]) -> None:
         for tile, line in wanted:
             tile.fetch(line, stage)
     elif lang.special("thread") == 0:
-        lang.arrive(gates + stage, sum([2 * math.prod(tile.shape) for tile, _ in wanted]))
+        lang.arrive(gates + stage, sum([tile.nbytes for tile, _ in wanted]))
         for tile, line in wanted:
-            tile.source.fetch(tile.panels(stage), gates + stage, tile.batch, line, 0)
+            tile.fetch(stage, gates + stage, tile.batch, line)
 
 
 @lang.function

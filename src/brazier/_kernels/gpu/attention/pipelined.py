@@ -6,17 +6,17 @@ the softmax of the first while the second runs, also across the end of a tile. T
 that one's softmax falls beside the other's products.
 """
 
-import math
 from typing import Any
 
 from brazier import _lang as lang
 from brazier._core import dtypes
 from brazier._core.shapes import numel
-from brazier._core.sizes import Extent, ceil_div, round_up
+from brazier._core.sizes import Extent, ceil_div
 from brazier._kernels.gpu.attention import scores
+from brazier._kernels.gpu.attention.mapped import MappedTiles
 from brazier._kernels.gpu.attention.scores import Operand, Problem
-from brazier._kernels.gpu.panels import PANEL, Panels
-from brazier._kernels.gpu.tiles import lane
+from brazier._kernels.gpu.panels import Panels
+from brazier._kernels.gpu.tiles import arrive_for_warp
 from brazier._kernels.launch import Strided
 from brazier._lang import Expr, Value
 
@@ -28,13 +28,8 @@ _SLACK = 4.0
 _HUGE = float(1 << 20)
 
 
-class _Ring:
+class _Ring(MappedTiles):
     """The tiles of one operand, which the copy engine fills in order. They are named by their number."""
-
-    def __init__(self, operand: Operand, lines: int, stages: int) -> None:
-        self.source, self.stages, self.depth = operand.mapped, stages, round_up(operand.depth, 16)
-        self.shape = (lines, round_up(operand.depth, PANEL))
-        self.memory = lang.allocate(operand.place.buffer.dtype, stages * math.prod(self.shape))
 
     def add_gates(self) -> None:
         """They come after all tiles, which have to be aligned."""
@@ -47,26 +42,20 @@ class _Ring:
             lang.open_gate(self.emptied + stage, readers)
 
     def tile(self, number: Expr) -> Panels:
-        return Panels(self.memory + lang.split(number, self.stages)[1] * math.prod(self.shape), *self.shape)
+        return self.panels(lang.split(number, self.stages)[1])
 
     def fill(self, number: Expr, batch: list[Expr], line: Expr) -> None:
         laps, stage = lang.split(number, self.stages)
         lang.await_phase(self.emptied + stage, laps & 1 ^ 1)
-        lang.arrive(self.filled + stage, 2 * math.prod(self.shape))
-        self.source.fetch(self.tile(number), self.filled + stage, batch, line, 0)
+        lang.arrive(self.filled + stage, self.nbytes)
+        self.fetch(stage, self.filled + stage, batch, line)
 
     def wait(self, number: Expr) -> None:
         laps, stage = lang.split(number, self.stages)
         lang.await_phase(self.filled + stage, laps & 1)
 
     def release(self, number: Expr) -> None:
-        _arrive(self.emptied + lang.split(number, self.stages)[1])
-
-
-@lang.function
-def _arrive(gate: Any) -> None:
-    if lane() == 0:
-        lang.arrive(gate)
+        arrive_for_warp(self.emptied + lang.split(number, self.stages)[1])
 
 
 def shares(problem: Problem) -> Extent:
@@ -138,7 +127,7 @@ def _attend(
     problem: Problem, route: _Route, rings: list[_Ring], turns: Any, scale: Value, mask: Any, out: Any, logs: Any
 ) -> None:
     (queries, keys, values), group = rings, lang.uniform(lang.special("thread") >> 7) - 1
-    groups, dtype = problem.warps // 4, values.memory.dtype
+    groups, dtype = problem.warps // 4, values.shared.dtype
     unset, nothing = (lang.constant(0, dtypes.float32, n // 2) for n in (problem.streamed, values.shape[1]))
     mixed, state = nothing, scores.unstarted()
     lefts = scores.as_lefts(scores.unpacked(unset)[0], dtype)
@@ -166,7 +155,7 @@ def _attend(
             own = queries.tile(tile).slabs(group * 64, lines_are_rows=True, depth=queries.depth)
             dots = lang.multiply_tiles(unset, own, keys.tile(step).slabs(lines_are_rows=True, depth=keys.depth), False)
             mixed = mix()
-            _arrive(turns + lang.where(group == groups - 1, 0, group + 1))
+            arrive_for_warp(turns + lang.where(group == groups - 1, 0, group + 1))
             (dots,) = lang.await_products(1, [dots])
             keys.release(step)
             line, gain = _scores(problem, dots, scale, mask, batch, first, key)

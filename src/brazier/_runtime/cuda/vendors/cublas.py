@@ -38,7 +38,7 @@ class Cublas:
 
     def _layout(self, x: Matrices) -> Any:
         (count, rows, columns), (each, down, across) = x.sizes, x.strides
-        stored = (columns, rows, down) if _is_row_major(x) else (rows, columns, across)
+        stored = (columns, rows, down) if x.is_row_major else (rows, columns, across)
         layout = self._library.create("MatrixLayoutCreate", _TYPES[x.dtype], *stored)
         self._set("MatrixLayout", layout, _BATCH_COUNT, c_int32(count))
         self._set("MatrixLayout", layout, _STRIDED_BATCH_OFFSET, c_int64(each))
@@ -47,7 +47,7 @@ class Cublas:
     def solvers(self, problem: Gemm) -> list[Solver]:
         product = self._library.create("MatmulDescCreate", _COMPUTE_32F, _TYPES[dtypes.float32])
         for attribute, x in ((_TRANSA, problem.b), (_TRANSB, problem.a)):
-            self._set("MatmulDesc", product, attribute, c_int32(not _is_row_major(x)))
+            self._set("MatmulDesc", product, attribute, c_int32(not x.is_row_major))
         if problem.has_bias:
             self._set("MatmulDesc", product, _EPILOGUE, c_int32(_EPILOGUE_BIAS))
         layouts = [self._layout(x) for x in (problem.b, problem.a, problem.out, problem.out)]
@@ -62,7 +62,3 @@ class Cublas:
             self._set("MatmulDesc", product, _BIAS_POINTER, c_int64(*bias))
         operands = (ONE, b, layouts[0], a, layouts[1], ZERO, out, layouts[2], out, layouts[3])
         self._library.queue(receipts, "Matmul", self._handle, product, *operands, method, *self._place)
-
-
-def _is_row_major(x: Matrices) -> bool:
-    return x.strides[2] == 1 and x.strides[1] >= x.sizes[2]
