@@ -183,6 +183,12 @@ def convert(x: Expr, dtype: DType | None = None, lanes: int = 1) -> Value:
 
 def unify(*operands: Expr) -> list[Value]:
     """The operands in one type. Half types become float32."""
+    match operands:  # Most of a kernel is arithmetic on indices.
+        case (Value() as a, b) if a.dtype.is_integer:
+            if type(b) is int:
+                return [a, constant(b, a.dtype, a.lanes)]
+            if isinstance(b, Value) and b.type == a.type:
+                return [a, b]
     values = [x for x in operands if isinstance(x, Value)]
     dtype = functools.reduce(dtypes.promote_types, [x.dtype.widened for x in values], dtypes.bool_)
     for x in operands:

@@ -143,11 +143,12 @@ def _spilled(row: Expr, column: Expr) -> Expr:
 
 
 def _spill(target: Pointer, total: Value, first_column: int) -> None:
+    first = _spilled(lane() >> 2, (lane() & 3) * 2)
     for column in range(0, _SPILL_COLUMNS, 8):
+        place = first ^ _spilled(0, column)
         for half in (0, 1):
             at = (first_column + column) // 2 + 2 * half
-            place = _spilled((lane() >> 2) + 8 * half, column + (lane() & 3) * 2)
-            target.store(place, lang.shuffle(total, total, (at, at + 1)))
+            target.store(place + 8 * half * _SPILL_COLUMNS, lang.shuffle(total, total, (at, at + 1)))
 
 
 def _unspill(source: Pointer, row: Expr, column: Expr, lanes: int) -> Value:
