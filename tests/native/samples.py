@@ -71,7 +71,7 @@ def choices(x, y, notes):
 def containers(x, y, notes):
     notes.append((len(x) < len(notes), len(x) == 2, ~len(x), x[0], x[-1], x[1:], x[: len(y)], TABLE.get(len(x))))
     made = [x, *y, 0, *[item for item in x if item], *x]
-    made[0] = (*x,), (y, *[(item, y) for item in x]), tuple(y), (*x, *y), {1: x}, f"{y}"
+    made[0] = (*x,), (y, *[(item, y) for item in x]), tuple(y), (*x, *y), {1: x}, {}, f"{y}"
     del made[1:2]
     return made, [(a, b) for a in x if a for b in y if b != a], [x * 2 for x in x], len({x == y for x in x}), x
 

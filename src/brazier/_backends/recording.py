@@ -265,5 +265,5 @@ class RecordingBackend(Backend):
     @native
     def _retire(self, trace: Trace) -> None:
         self._pending.pop(trace)
-        # Its own thread may still point at it, and will see that it has run.
-        trace.run, trace.inputs = (), {}
+        # Its own thread may still point at it, and will see that it has run. What goes now goes while the device works.
+        trace.run, trace.inputs, trace.results = (), {}, []

@@ -274,6 +274,9 @@ class Expressions(ast.NodeVisitor):
                 result = self.out.new("PySequence_InPlaceConcat", result, self.visit(item.value))
         return result
 
+    def visit_Dict(self, node: ast.Dict) -> Ref:
+        return self.generic_visit(node) if node.keys else self.out.new("PyDict_New")
+
     def visit_Tuple(self, node: ast.Tuple) -> Ref:
         if _has_star(node.elts[:-1]):
             return self.out.new("PySequence_Tuple", self.visit_List(node))
