@@ -1,24 +1,15 @@
-"""Whether ops are put on the tape. Each thread has its own setting."""
+"""The switches that say whether ops are put on the tape."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable, Generator
 from typing import Any, Self, TypeVar, cast, overload
 
+from brazier._core.mode import MODE
+
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class _Mode(threading.local):
-    def __init__(self) -> None:
-        self.enabled = True
-        #: Functions that stand in for `apply`, the innermost last. Each runs with only the ones before it in force.
-        self.interceptors: tuple[Callable[..., Any], ...] = ()
-
-
-MODE = _Mode()
 
 
 def is_grad_enabled() -> bool:

@@ -198,7 +198,7 @@ class CpuBackend(StreamBackend):
     # A cut costs some fusion, and gains only a part of the time that Python takes.
     most_work_per_cut = 30.0
     # The helpers are slower than the estimates say, as they lack the main thread.
-    enough_lead = 0.25
+    enough_lead = (0.25, 0.25)
 
     def __init__(self, device: Device) -> None:
         self._threads = cores.thread_count()

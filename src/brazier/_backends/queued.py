@@ -24,7 +24,8 @@ MAX_CHECKS = 1 << 16
 
 class QueuedBackend(StreamBackend):
     early_cuts = (4, 16, 40, 100)
-    enough_lead = 1.5
+    # The tape doubles Python's time, and a late cut would keep its tensors out of the backward pass's arena.
+    enough_lead = (0.75, 1.5)
 
     def __init__(self, device: Device, target: Target, pool: Pool) -> None:
         super().__init__(device, target, pool)

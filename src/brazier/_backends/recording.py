@@ -15,6 +15,7 @@ from weakref import ref
 from brazier._backends.trace import Trace
 from brazier._core import profiling
 from brazier._core.device import Device
+from brazier._core.mode import MODE
 from brazier._core.native import hottest, is_atomic, native
 from brazier._native import INSTALLER
 from brazier._ops.op import Array
@@ -63,7 +64,8 @@ class RecordingBackend(Backend):
     #: A trace is not cut early if the device needs more than so many times as long for it as Python did.
     most_work_per_cut = math.inf
     #: Nor if the work that is queued before it lasts so many times as long as Python needs to reach the next choice.
-    enough_lead = 0.75
+    #: The second figure holds while ops go on the tape.
+    enough_lead = (0.75, 0.75)
 
     def __init__(self, device: Device, buffer_type: type) -> None:
         super().__init__(device)
@@ -215,7 +217,7 @@ class RecordingBackend(Backend):
             return False
         later = [ops for ops in self.early_cuts if ops > trace.heavy_ops]
         next_cut = later[0] if later else 4 * trace.heavy_ops
-        return trace.lead <= self.enough_lead * recording * next_cut / trace.heavy_ops
+        return trace.lead <= self.enough_lead[MODE.enabled] * recording * next_cut / trace.heavy_ops
 
     def _drop_abandoned(self) -> None:
         """Frees the inputs of the traces that ended threads left behind and that nobody can read."""

@@ -8,12 +8,13 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from brazier._autodiff.modes import MODE, no_grad
+from brazier._autodiff.modes import no_grad
 from brazier._backends.stream import StreamBackend
 from brazier._capture.program import ExportedProgram, ExportError, Node, Variable
 from brazier._capture.state import unchanged
 from brazier._capture.tracing import Slot, WholeTrace
 from brazier._core import profiling
+from brazier._core.mode import MODE
 from brazier._ops.creation import random_bits
 from brazier._ops.op import OPS, Op
 from brazier._ops.signature import Spec

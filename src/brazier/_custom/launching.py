@@ -7,8 +7,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from brazier._autodiff.modes import MODE
 from brazier._core.device import Device
+from brazier._core.mode import MODE
 from brazier._ops.signature import device_mismatch
 
 MAX_BLOCKS = (1 << 31) - 1

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from brazier._autodiff.modes import MODE
 from brazier._autodiff.tape import new_node
 from brazier._core.memo import Memo
+from brazier._core.mode import MODE
 from brazier._core.native import hottest, native
 from brazier._core.shapes import Shape, Size, dense_strides, reshaped_strides, with_size
 from brazier._ops.chains import VIEW, Chain

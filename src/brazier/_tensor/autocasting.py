@@ -9,10 +9,11 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
-from brazier._autodiff.modes import MODE, set_interceptor
+from brazier._autodiff.modes import set_interceptor
 from brazier._backends import registry
 from brazier._core import dtypes
 from brazier._core.dtypes import DType
+from brazier._core.mode import MODE
 from brazier._ops.elementwise import CAST
 from brazier._ops.op import Op
 from brazier._tensor.base import TensorBase, apply

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from brazier._autodiff.modes import MODE
 from brazier._autodiff.tape import Node, new_node, operands_to_keep
 from brazier._core.device import Device
 from brazier._core.dtypes import DType, Number
+from brazier._core.mode import MODE
 from brazier._core.native import hottest, native
 from brazier._core.shapes import Size
 from brazier._ops.elementwise import Elementwise

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from brazier._autodiff.modes import MODE
 from brazier._autodiff.tape import Node
 from brazier._backends.registry import DeviceLike, resolve
 from brazier._core import dtypes
 from brazier._core.device import Device
 from brazier._core.dtypes import DType, Number
 from brazier._core.errors import DTypeError, ShapeError
+from brazier._core.mode import MODE
 from brazier._core.native import native
 from brazier._core.shapes import Size
 from brazier._ops import promotion

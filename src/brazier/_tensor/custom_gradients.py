@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from brazier._autodiff.custom import CallNode
-from brazier._autodiff.modes import MODE, no_grad
+from brazier._autodiff.modes import no_grad
 from brazier._autodiff.tape import Node, tick
 from brazier._core.errors import DeviceError, ShapeError
+from brazier._core.mode import MODE
 from brazier._core.shapes import broadcasts_to
 from brazier._ops.creation import FULL
 from brazier._ops.signature import NUMBERS, Spec

@@ -6,8 +6,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from brazier._autodiff.modes import MODE, enable_grad
+from brazier._autodiff.modes import enable_grad
 from brazier._autodiff.tape import Node, tick
+from brazier._core.mode import MODE
 from brazier._tensor import conversion, creation, gradients
 from brazier._tensor.base import node_of, require_tensor
 

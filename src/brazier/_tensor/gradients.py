@@ -8,12 +8,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from brazier._autodiff.custom import CallNode
-from brazier._autodiff.modes import MODE, set_grad_enabled
+from brazier._autodiff.modes import set_grad_enabled
 from brazier._autodiff.passes import Pass, plan_pass
 from brazier._autodiff.segments import LISTENERS, ready_places, segments_of
 from brazier._autodiff.tape import Node, Watch, new_leaf, saved_values, tick
 from brazier._core.errors import DeviceError, DTypeError, ShapeError
 from brazier._core.memo import Memo
+from brazier._core.mode import MODE
 from brazier._core.native import native
 from brazier._ops.arithmetic import add
 from brazier._ops.backward import BACKWARD, propagate

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from brazier._autodiff.modes import MODE
 from brazier._core.errors import DeviceError, DTypeError
+from brazier._core.mode import MODE
 from brazier._tensor.autocasting import suspended
 from brazier._tensor.base import TensorBase, require_tensor
 

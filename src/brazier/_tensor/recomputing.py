@@ -5,8 +5,9 @@ from __future__ import annotations
 import weakref
 from typing import Any, NamedTuple
 
-from brazier._autodiff.modes import MODE, Setter, set_interceptor
+from brazier._autodiff.modes import Setter, set_interceptor
 from brazier._autodiff.tape import Node, Recipe
+from brazier._core.mode import MODE
 from brazier._ops.elementwise import Elementwise
 from brazier._ops.op import Op
 from brazier._ops.signature import Signature

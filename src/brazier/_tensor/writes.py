@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from brazier._autodiff.modes import MODE, enable_grad
+from brazier._autodiff.modes import enable_grad
 from brazier._autodiff.tape import Node, Watch, tick
 from brazier._core.errors import DTypeError, ShapeError
+from brazier._core.mode import MODE
 from brazier._core.native import native
 from brazier._core.shapes import Size, broadcasts_to
 from brazier._ops.chains import WRITE

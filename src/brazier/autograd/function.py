@@ -6,7 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from brazier._autodiff.modes import MODE, no_grad
+from brazier._autodiff.modes import no_grad
+from brazier._core.mode import MODE
 from brazier._tensor.custom_gradients import Function, FunctionCtx
 from brazier._tensor.trees import map_leaves, tensors_in
 

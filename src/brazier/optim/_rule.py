@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from brazier._autodiff.modes import MODE, set_grad_enabled
+from brazier._autodiff.modes import set_grad_enabled
 from brazier._core.errors import ShapeError
+from brazier._core.mode import MODE
 from brazier._tensor.conversion import converted
 from brazier._tensor.gradients import get_grad
 from brazier._tensor.tensor import Tensor

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from brazier._autodiff.modes import MODE, no_grad
+from brazier._autodiff.modes import no_grad
+from brazier._core.mode import MODE
 from brazier._ops.op import Op
 from brazier._ops.products import linear, matmul
 from brazier._tensor.base import apply

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from brazier._autodiff.modes import MODE
+from brazier._core.mode import MODE
 from brazier._ops import formulas, special
 from brazier._ops.elementwise import where
 from brazier._tensor.base import TensorOrNumber, apply

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from brazier._autodiff.custom import CallNode
-from brazier._autodiff.modes import MODE, enable_grad
+from brazier._autodiff.modes import enable_grad
 from brazier._autodiff.passes import boundary
 from brazier._autodiff.tape import Node, tick
+from brazier._core.mode import MODE
 from brazier._ops.signature import Spec
 from brazier._tensor import anomalies, autocasting
 from brazier._tensor.base import alias, node_of, value_of, wrap

@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from brazier._autodiff.modes import MODE
 from brazier._core.errors import ShapeError
 from brazier._core.memo import Memo
+from brazier._core.mode import MODE
 from brazier._core.native import native
 from brazier._core.shapes import Size
 from brazier._ops.convolution import CONV_TRANSPOSE, CONVOLUTION

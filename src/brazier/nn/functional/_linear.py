@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from brazier._autodiff.modes import MODE
 from brazier._core.errors import ShapeError
+from brazier._core.mode import MODE
 from brazier._core.native import native
 from brazier._ops import products
 from brazier._ops.elementwise import cast, widen
