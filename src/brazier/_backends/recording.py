@@ -64,7 +64,7 @@ class RecordingBackend(Backend):
     #: A trace is not cut early if the device needs more than so many times as long for it as Python did.
     most_work_per_cut = math.inf
     #: Nor if the work that is queued before it lasts so many times as long as Python needs to reach the next choice.
-    #: The second figure holds while ops go on the tape.
+    #: The second figure holds while gradients are enabled.
     enough_lead = (0.75, 0.75)
 
     def __init__(self, device: Device, buffer_type: type) -> None:
@@ -187,7 +187,7 @@ class RecordingBackend(Backend):
 
     @native
     def _trace_for(self, signature: Signature) -> Trace:
-        """The trace that an op goes into. A cut depends only on the ops, so a loop is cut alike each time round."""
+        """The trace that an op goes into. No cut depends on a clock, so a loop is cut alike each time round."""
         trace = self._current.trace
         if trace is not None and trace.run is None:
             length = len(trace.log)

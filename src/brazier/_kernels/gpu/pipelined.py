@@ -143,6 +143,7 @@ def _spilled(row: Expr, column: Expr) -> Expr:
 
 
 def _spill(target: Pointer, total: Value, first_column: int) -> None:
+    """A lane's column and a fragment's share no bit, so their places combine by xor. Rows 8 apart swizzle alike."""
     first = _spilled(lane() >> 2, (lane() & 3) * 2)
     for column in range(0, _SPILL_COLUMNS, 8):
         place = first ^ _spilled(0, column)
