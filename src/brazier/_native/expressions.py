@@ -36,7 +36,7 @@ _METHODS = {("append", 1), ("get", 1), ("setdefault", 2)}
 _UNKNOWN = object()
 
 
-def _has_star(nodes: Sequence[ast.expr]) -> bool:
+def has_star(nodes: Sequence[ast.expr]) -> bool:
     return any(isinstance(node, ast.Starred) for node in nodes)
 
 
@@ -278,7 +278,7 @@ class Expressions(ast.NodeVisitor):
         return self.generic_visit(node) if node.keys else self.out.new("PyDict_New")
 
     def visit_Tuple(self, node: ast.Tuple) -> Ref:
-        if _has_star(node.elts[:-1]):
+        if has_star(node.elts[:-1]):
             return self.out.new("PySequence_Tuple", self.visit_List(node))
         match node.elts:
             case [*firsts, ast.Starred(ast.ListComp(item, [clause]))] if not clause.ifs:
@@ -374,7 +374,7 @@ class Expressions(ast.NodeVisitor):
             raise self.unsupported(node)
         if isinstance(known, FunctionType) and not keywords and (result := self._direct_call(known, node.args)):
             return result
-        if None in keywords or _has_star(node.args):
+        if None in keywords or has_star(node.args):
             return self._spread_call(node)
         if len(node.args) == 1 and not keywords and (result := self._built_in(known, node.args[0])):
             return result
@@ -387,7 +387,7 @@ class Expressions(ast.NodeVisitor):
         """Of a function that was translated earlier. So such calls cannot recurse, and need not count their depth."""
         out = self.out
         symbol, shape = out.library.bodies.get(callee, ("", None))
-        if shape is None or shape.has_options or not shape.takes(len(nodes)) or _has_star(nodes[: shape.positional]):
+        if shape is None or shape.has_options or not shape.takes(len(nodes)) or has_star(nodes[: shape.positional]):
             return None
         given = [self.visit(each) for each in nodes[: shape.positional]]
         rest = [self.visit_Tuple(ast.Tuple([*nodes[shape.positional :]]))] if shape.has_rest else []

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from brazier._core.native import HOTTEST, is_atomic
 from brazier._native.emitter import Duty, Library, Ref
-from brazier._native.expressions import Expressions
+from brazier._native.expressions import Expressions, has_star
 from brazier._native.parameters import Parameters
 from brazier._native.scopes import confined, names_in
 
@@ -127,7 +127,7 @@ class _Statements(Expressions):
                 out.test("set_attribute", self.visit(owner), self.name(name), out.library.new_site(), value)
             case ast.Subscript(owner, index):
                 out.test("PyObject_SetItem", self.visit(owner), self.visit(index), value)
-            case ast.Tuple(parts) if not any(isinstance(part, ast.Starred) for part in parts):
+            case ast.Tuple(parts) if not has_star(parts):
                 items, values = self.unpacked(value, len(parts))
                 for part, item in zip(parts, values, strict=True):
                     self.assign(part, item)
@@ -137,8 +137,8 @@ class _Statements(Expressions):
 
     def _assign(self, node: ast.Assign) -> None:
         match node:
-            case ast.Assign([ast.Tuple(targets)], ast.Tuple(parts)) if len(targets) == len(parts) and not any(
-                isinstance(part, ast.Starred) for part in parts
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(parts)) if len(targets) == len(parts) and not has_star(
+                parts
             ):
                 values = [self.out.owned(self.visit(part)) for part in parts]
                 for target, value in zip(targets, values, strict=True):
