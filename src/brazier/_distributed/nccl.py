@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-import weakref
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
 from importlib.util import find_spec
 from typing import Any
@@ -22,6 +21,7 @@ from brazier._distributed.engine import Collective, ReduceOp, row_major
 from brazier._ops.signature import Spec
 from brazier._ops.value import Value
 from brazier._runtime.cuda.calls import checked
+from brazier._runtime.cuda.events import Event
 from brazier._runtime.pool import Block, size_class
 from brazier._tensor.base import wrap
 from brazier._tensor.tensor import Tensor
@@ -82,29 +82,10 @@ def _nccl(name: str, *args: Any) -> None:
         raise DeviceError(f"{name} failed: {reason.decode()}. {(detail or b'').decode()}")
 
 
-class _Event:
-    """The moment at which a stream has done all that it now holds."""
-
-    def __init__(self, stream: Any) -> None:
-        self._raw = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
-        weakref.finalize(self, driver.cuEventDestroy, self._raw).atexit = False  # Waits that are queued still hold.
-        checked(driver.cuEventRecord(self._raw, stream))
-
-    def hold_up(self, stream: Any) -> None:
-        checked(driver.cuStreamWaitEvent(stream, self._raw, 0))
-
-    def has_passed(self) -> bool:
-        result = driver.cuEventQuery(self._raw)
-        if result[0] == driver.CUresult.CUDA_ERROR_NOT_READY:
-            return False
-        checked(result)
-        return True
-
-
 class _Transfer:
     """The pool reuses a block in the order of the device's stream, so both are held until that waits for `done`."""
 
-    def __init__(self, source: Value, target: Block, spec: Spec, done: _Event) -> None:
+    def __init__(self, source: Value, target: Block, spec: Spec, done: Event) -> None:
         self._source, self._target, self._spec, self._done = (source, source.buffer), target, spec, done
 
     def is_done(self) -> bool:
@@ -135,7 +116,8 @@ class NcclEngine:
         self._backend.context.enter()
         # With the highest priority, or its few blocks would queue behind those of the backward pass.
         _, first = checked(driver.cuCtxGetStreamPriorityRange())
-        self._stream = checked(driver.cuStreamCreateWithPriority(driver.CUstream_flags.CU_STREAM_NON_BLOCKING, first))
+        unordered = driver.CUstream_flags.CU_STREAM_NON_BLOCKING
+        self._stream = int(checked(driver.cuStreamCreateWithPriority(unordered, first)))
         channel.on_close.append(self._close)
 
     def _close(self) -> None:
@@ -158,10 +140,10 @@ class NcclEngine:
             target = backend.pool.take(size_class(spec.shape.numel() * spec.dtype.itemsize))
             backend.pool.note_peak()
             backend.context.enter()
-            _Event(backend.context.stream).hold_up(self._stream)
+            Event(backend.context.stream).hold_up(self._stream)
             if x.numel():
                 self._queue(collective, source, target)
-            return _Transfer(source, target, spec, _Event(self._stream))
+            return _Transfer(source, target, spec, Event(self._stream))
 
     def _queue(self, collective: Collective, source: Value, target: Block) -> None:
         kind, _, op, root = collective
@@ -172,4 +154,4 @@ class NcclEngine:
             count //= len(self._channel.ranks)
         options = [*([] if op is None else [OPS[op]]), *([] if root is None else [root])]
         name = f"nccl{kind.title().replace('_', '')}"
-        _nccl(name, source.buffer.address, target.address, count, TYPES[dtype], *options, self._comm, int(self._stream))
+        _nccl(name, source.buffer.address, target.address, count, TYPES[dtype], *options, self._comm, self._stream)

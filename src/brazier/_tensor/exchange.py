@@ -69,7 +69,7 @@ def to_dlpack(
 
 def _capsule_of(producer: Any) -> Any:
     kind, index = producer.__dlpack_device__()
-    options = {"stream": int(resolve(Device("cuda", index))._backend.context.stream)} if kind in _ON_GPU else {}
+    options = {"stream": resolve(Device("cuda", index))._backend.context.stream} if kind in _ON_GPU else {}
     try:
         return producer.__dlpack__(max_version=dlpack.VERSION, **options)
     except TypeError:  # The producer is older than versioned capsules.

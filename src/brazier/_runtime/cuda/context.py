@@ -50,8 +50,7 @@ class CudaContext(Context):
         self._send, self._receive = plain("cuMemcpyHtoDAsync_v2", 4), plain("cuMemcpyDtoHAsync_v2", 4)
         self._place, self._await_mark = plain("cuEventRecord", 2), plain("cuEventSynchronize", 1)
         self.enter()
-        self.stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
-        self._raw_stream = int(self.stream)
+        self.stream = int(checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)))
 
     @native
     def enter(self) -> None:
@@ -61,7 +60,7 @@ class CudaContext(Context):
 
     @native
     def _synchronize(self) -> None:
-        require_success(self._await_stream(self._raw_stream))
+        require_success(self._await_stream(self.stream))
 
     def _check(self, result: Any) -> None:
         checked(result)
@@ -75,21 +74,21 @@ class CudaContext(Context):
 
     def send(self, address: int, host: int, nbytes: int) -> None:
         if nbytes:
-            require_success(self._send(address, host, nbytes, self._raw_stream))
+            require_success(self._send(address, host, nbytes, self.stream))
 
     def clear(self, address: int, nbytes: int) -> None:
         checked(driver.cuMemsetD8Async(address, 0, nbytes, self.stream))
 
     def receive(self, host: int, address: int, nbytes: int) -> None:
         if nbytes:
-            require_success(self._receive(host, address, nbytes, self._raw_stream))
+            require_success(self._receive(host, address, nbytes, self.stream))
         self.wait()
 
     def new_mark(self) -> int:
         return int(checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)))
 
     def place(self, mark: int) -> None:
-        require_success(self._place(mark, self._raw_stream))
+        require_success(self._place(mark, self.stream))
 
     def has_passed(self, mark: int) -> bool:
         return not driver.cuEventQuery(mark)[0]
@@ -139,7 +138,7 @@ class CudaContext(Context):
                 driver.cuGraphDestroy(graph)
 
     def replay(self, graph: Handle, receipts: list[Any]) -> None:
-        queue(receipts, require_success, self._launch_graph, int(graph.raw), self._raw_stream)
+        queue(receipts, require_success, self._launch_graph, int(graph.raw), self.stream)
 
     def time(self, launches: Sequence[Callable[[list[Any]], None]], progress: Progress) -> list[float]:
         """They run as a graph, so that none waits for Python."""

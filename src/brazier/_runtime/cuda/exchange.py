@@ -6,6 +6,7 @@ from cuda.bindings import driver
 
 from brazier._runtime.cuda.calls import checked
 from brazier._runtime.cuda.context import CudaContext
+from brazier._runtime.cuda.events import Event
 from brazier._runtime.driver.context import Handle
 from brazier._runtime.pool import Block
 
@@ -26,12 +27,7 @@ def copy_out(context: CudaContext, target: Block, source: int, nbytes: int, stre
     if stream is None:
         context.wait()
     else:
-        event = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
-        try:
-            checked(driver.cuEventRecord(event, context.stream))
-            checked(driver.cuStreamWaitEvent(driver.CUstream(stream), event, 0))
-        finally:
-            driver.cuEventDestroy(event)  # The driver keeps it until it has happened.
+        Event(context.stream).hold_up(stream)
     return Handle(context, target, lambda _: driver.cuCtxSynchronize())
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 from brazier._runtime.cuda.vendors.cublas import Cublas
 from brazier._runtime.cuda.vendors.cudnn import Cudnn
@@ -15,9 +14,9 @@ from brazier._runtime.pool import Pool
 class Vendors:
     """For one stream. Its calls run in order, so they share one workspace."""
 
-    def __init__(self, stream: Any, pool: Pool) -> None:
+    def __init__(self, stream: int, pool: Pool) -> None:
         self._workspace = pool.reserve(WORKSPACE_BYTES)
-        self._cublas, self._cudnn = Cublas(int(stream), self._workspace[0]), Cudnn(int(stream), self._workspace[0])
+        self._cublas, self._cudnn = Cublas(stream, self._workspace[0]), Cudnn(stream, self._workspace[0])
         self.versions = f"cuBLASLt {self._cublas.version}, cuDNN {self._cudnn.version}"
         #: Their descriptors are never freed, but take only some hundred bytes for each problem.
         self.solvers = functools.cache(self._solvers)
