@@ -134,6 +134,12 @@ def train(framework, module, call, steps):
     return seen
 
 
+@pytest.mark.parametrize("code", dict(MODULES))
+def test_a_layer_prints_as_in_pytorch(torch, code):
+    ours, theirs = twins(torch, code)
+    assert repr(ours) == repr(theirs).replace("NonDynamicallyQuantizableLinear", "Linear")
+
+
 @pytest.mark.parametrize(
     ("row", "device"), on_devices(MODULES, ["LSTM(4, 6)", "MultiheadAttention(4, 1)"], name=" of ".join)
 )
@@ -141,7 +147,6 @@ def test_a_layer_trains_as_in_pytorch(torch, use_device, row, device):
     use_device(device)
     code, arguments = row
     ours, theirs = twins(torch, code)
-    assert repr(ours) == repr(theirs).replace("NonDynamicallyQuantizableLinear", "Linear")
     assert [name for name, _ in ours.named_parameters()] == [name for name, _ in theirs.named_parameters()]
     ours = pickle.loads(pickle.dumps(copy.deepcopy(ours)))
     steps = 3 if ours.state_dict() else 1

@@ -3,7 +3,8 @@
 from tests.tensor.tables import like_pytorch
 
 test_asking_and_making = like_pytorch("""
-    b, *_ = x.shape; b, tuple(x.size()[:-1] + (2, 3)), x.size(-1), x.dim(), x.is_cuda, x.mT.is_contiguous(), x.stride()
+    b, *_ = x.shape; b, tuple(x.size()[:-1] + (2, 3)), x.size(-1), x.dim(), x.mT.is_contiguous(), x.stride()
+    x.is_cuda == (x.device.type == "cuda"), x.cpu().is_cuda
     t.zeros([2, 3]), t.ones(m.shape), t.full([2], 1), t.ones(size=(2,)), m.new_ones([2]), m.new_full((2,), 3)
     t.empty(2, 3).shape.numel(), m.new_empty((2, 0)), t.empty_like(i).zero_(), t.zeros(T(2), np.int64(3))
     m.to(i), m.to(m.device, t.long), m.to(dtype=t.half, non_blocking=True), i.type_as(m), i.bool(), m.int().tolist()
